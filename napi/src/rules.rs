@@ -1,0 +1,52 @@
+//! The rules, for stores that live in JavaScript.
+
+use napi_derive::napi;
+use prism_harness::rules::thread::Transcript;
+use prism_harness::rules::{Document, Operation, session};
+use prism_harness::{Result, json};
+
+use crate::outcome::{Failure, JsText, Outcome, outcome};
+
+#[napi(object, object_from_js = false)]
+pub struct Ruling {
+    /// The payload to store, if the rule changed it.
+    pub payload: Option<JsText>,
+    pub outcome: Outcome,
+}
+
+/// Applies an operation to the payload stored under `key`.
+#[napi(catch_unwind)]
+pub fn apply_rule(key: String, payload: String, operation: String, now: f64) -> Ruling {
+    rule(&key, &operation, now, |operation| Document::parse(operation.kind(), &payload))
+}
+
+/// Applies a `record` to a thread of `count` entries, and gives only the new ones as the payload.
+#[napi(catch_unwind)]
+pub fn continue_thread(key: String, count: u32, operation: String, now: f64) -> Ruling {
+    rule(&key, &operation, now, |_| Ok(Document::Thread(Transcript::following(count.into()))))
+}
+
+fn rule(key: &str, operation: &str, now: f64, load: impl FnOnce(&Operation) -> Result<Document>) -> Ruling {
+    let mut payload = None;
+    let answer = Operation::parse(operation).and_then(|operation| {
+        let apply = |mut document| {
+            let answer = operation.apply(&mut document, now);
+            if document.take_changed() {
+                payload = Some(document.to_json()?.into());
+            }
+            answer
+        };
+        load(&operation).and_then(apply).map_err(|error| error.within(format_args!("key [{key}]")))
+    });
+    Ruling { payload, outcome: outcome(answer) }
+}
+
+#[napi(catch_unwind)]
+pub fn check_payload(payload: String) -> Option<Failure> {
+    json::check_value("a payload", &payload, 0).err().map(Failure::from)
+}
+
+#[napi(catch_unwind)]
+pub fn participant_type_digest(participant_type: String) -> String {
+    session::type_digest(&participant_type)
+}

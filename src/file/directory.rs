@@ -1,0 +1,110 @@
+//! Atomic, durable changes to the files of one directory.
+
+use std::io::{self, BufWriter, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::disk::{Access, Disk, DiskFile, Pin};
+use super::sweep;
+use crate::Result;
+use crate::error::IoContext;
+
+const WRITE_BUFFER_BYTES: usize = 256 << 10;
+
+/// Asked just before a write becomes visible; fails if the writer has lost its lock.
+pub type Fence<'a> = &'a dyn Fn() -> Result<()>;
+
+pub type Output<'a> = BufWriter<&'a mut dyn DiskFile>;
+
+/// What a change leaves for after the key is unlocked.
+#[derive(Default)]
+pub struct Aftermath {
+    /// A name changed, so the directory needs a sync before anyone is acknowledged.
+    pub renamed: bool,
+    /// Replaced files. Freeing one is slow, so they are dropped after the acknowledgement.
+    pub replaced: Vec<Pin>,
+}
+
+pub struct Directory {
+    pub disk: Arc<dyn Disk>,
+    pub path: PathBuf,
+    pub sync: bool,
+}
+
+impl Directory {
+    /// Makes the directory and any missing parents.
+    pub fn create(&self) -> Result<()> {
+        let missing: Vec<_> = self.path.ancestors().take_while(|path| self.disk.stat(path).is_err()).collect();
+        self.disk.create_directory(&self.path).during("mkdir", &self.path)?;
+        for parent in missing.iter().filter_map(|created| created.parent()).filter(|_| self.sync) {
+            self.disk.sync_directory(parent).during("fsync", parent)?;
+        }
+        Ok(())
+    }
+
+    /// Makes a file, first restoring the directory if someone has removed it.
+    pub fn create_file<T>(&self, path: &Path, create: impl Fn() -> io::Result<T>) -> Result<T> {
+        match create() {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                self.create().and_then(|()| create().during("open", path))
+            }
+            outcome => outcome.during("open", path),
+        }
+    }
+
+    /// Replaces `target` with about `bytes` of content. A failure leaves it as it was, and no litter.
+    pub fn replace(
+        &self,
+        target: &Path,
+        bytes: usize,
+        content: impl FnOnce(&mut Output) -> io::Result<()>,
+        fence: Fence,
+        aftermath: &mut Aftermath,
+    ) -> Result<Box<dyn DiskFile>> {
+        let draft = sweep::draft_path(target);
+        let mut file = self.create_file(&draft, || self.disk.open(&draft, Access::Create))?;
+        let publish = || {
+            write(file.as_mut(), bytes, content).during("write", &draft)?;
+            file.mark_written().during("futime", &draft)?;
+            self.sync_file(file.as_mut(), &draft)?;
+            fence()?;
+            self.disk.rename(&draft, target).during("rename", &draft)
+        };
+        if let Err(error) = { publish }() {
+            _ = self.disk.remove(&draft);
+            return Err(error);
+        }
+        aftermath.renamed = true;
+        Ok(file)
+    }
+
+    pub fn remove(&self, path: &Path, aftermath: &mut Aftermath) -> Result<()> {
+        aftermath.renamed |= self.disk.remove(path).if_present("unlink", path)?.is_some();
+        Ok(())
+    }
+
+    pub fn sync_file(&self, file: &mut dyn DiskFile, path: &Path) -> Result<()> {
+        if self.sync { file.sync().during("fdatasync", path) } else { Ok(()) }
+    }
+
+    /// Makes the renames so far durable.
+    pub fn settle(&self, aftermath: &mut Aftermath) -> Result<()> {
+        if std::mem::take(&mut aftermath.renamed) && self.sync {
+            self.disk.sync_directory(&self.path).during("fsync", &self.path)?;
+        }
+        Ok(())
+    }
+}
+
+/// Writes about `bytes` of content in few calls.
+pub fn write(
+    file: &mut dyn DiskFile,
+    bytes: usize,
+    content: impl FnOnce(&mut Output) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity((bytes + 1024).min(WRITE_BUFFER_BYTES), file);
+    let written = content(&mut out).and_then(|()| io::Write::flush(&mut out));
+    // Dropping the buffer would try a failed write again, unchecked.
+    _ = out.into_parts();
+    written
+}

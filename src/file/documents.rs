@@ -1,0 +1,130 @@
+//! Reading and replacing document files, through the cache.
+
+use std::path::Path;
+
+use super::address::Address;
+use super::cache::{self, Cached};
+use super::directory::{Aftermath, Directory, Fence, Output};
+use super::disk::{Access, Pin, Stat};
+use super::envelope::Envelope;
+use crate::error::IoContext;
+use crate::rules::Kind;
+use crate::{Result, json, time};
+
+/// Room for the punctuation round a value of the largest size.
+const ENVELOPE_BYTES: usize = 1 << 10;
+
+/// A document as the disk has it now, held exclusively within this process.
+pub struct Opened<'a> {
+    directory: &'a Directory,
+    address: &'a Address,
+    pub envelope: Envelope,
+    pub exists: bool,
+    source: Option<Stat>,
+    pin: Option<Pin>,
+}
+
+impl Opened<'_> {
+    pub fn save(&mut self, fence: Fence, aftermath: &mut Aftermath) -> Result<()> {
+        let bytes = self.envelope.document.text_bytes();
+        json::check_size(bytes + self.address.key_json.len())?;
+        let content = |out: &mut Output| self.envelope.write(&self.address.key_json, out);
+        let file = self.directory.replace(&self.address.document, bytes, content, fence, aftermath)?;
+        aftermath.replaced.extend(std::mem::replace(&mut self.pin, file.pin()));
+        self.source = file.stat().ok().filter(|stat| !is_coarse(stat));
+        self.exists = true;
+        Ok(())
+    }
+
+    /// The copy in memory no longer matches the disk, so the next use reads the file.
+    pub fn distrust(&mut self) {
+        self.source = None;
+    }
+}
+
+impl Directory {
+    /// Runs `work` on the current document; an absent or expired one is empty. `work` must save what it
+    /// changes or fail, and a failure drops the cached copy.
+    pub fn with_document<T>(
+        &self,
+        address: &Address,
+        kind: Kind,
+        work: impl FnOnce(&mut Opened) -> Result<T>,
+    ) -> Result<T> {
+        let load = |cached| self.load(address, kind, cached).map_err(|error| address.blame(&address.document, error));
+        self.with_entry(address, load, work)
+    }
+
+    /// Replaces the document without reading it, so this is also the way past a damaged one.
+    pub fn put(&self, address: &Address, envelope: Envelope, fence: Fence, aftermath: &mut Aftermath) -> Result<()> {
+        let load = |cached: Option<Cached>| {
+            Ok((Cached { envelope, source: None, pin: cached.and_then(|old| old.pin) }, false))
+        };
+        self.with_entry(address, load, |opened| opened.save(fence, aftermath))
+    }
+
+    pub fn forget(&self, address: &Address, aftermath: &mut Aftermath) -> Result<()> {
+        // The document goes last: it holds the key, which a log does not.
+        self.remove(&address.log_index(), aftermath)?;
+        self.remove(&address.log(), aftermath)?;
+        self.settle(aftermath)?;
+        cache::with_entry(&address.document, |entry| {
+            aftermath.replaced.extend(entry.take().and_then(|cached| cached.pin));
+            self.remove(&address.document, aftermath)
+        })
+    }
+
+    fn with_entry<T>(
+        &self,
+        address: &Address,
+        load: impl FnOnce(Option<Cached>) -> Result<(Cached, bool)>,
+        work: impl FnOnce(&mut Opened) -> Result<T>,
+    ) -> Result<T> {
+        cache::with_entry(&address.document, |entry| {
+            let (Cached { envelope, source, pin }, exists) = load(entry.take())?;
+            let mut opened = Opened { directory: self, address, envelope, exists, source, pin };
+            let outcome = work(&mut opened)?;
+            let Opened { envelope, source, pin, .. } = opened;
+            *entry = pin.is_some().then_some(Cached { envelope, source, pin });
+            Ok(outcome)
+        })
+    }
+
+    fn load(&self, address: &Address, kind: Kind, cached: Option<Cached>) -> Result<(Cached, bool)> {
+        let path = &address.document;
+        let current = match cached {
+            Some(cached) if cached.envelope.document.kind() == kind && self.is_unchanged(path, cached.source) => {
+                Some(cached)
+            }
+            _ => self.read(path, kind)?,
+        };
+        Ok(match current.filter(|current| !current.envelope.is_expired(time::now())) {
+            Some(current) => (current, true),
+            None => (Cached { envelope: Envelope::empty(kind), source: None, pin: None }, false),
+        })
+    }
+
+    fn is_unchanged(&self, path: &Path, source: Option<Stat>) -> bool {
+        source.is_some_and(|source| self.disk.stat(path).is_ok_and(|stat| stat == source))
+    }
+
+    fn read(&self, path: &Path, kind: Kind) -> Result<Option<Cached>> {
+        let Some(mut file) = self.disk.open(path, Access::Read).if_present("open", path)? else { return Ok(None) };
+        let stat = file.stat().during("fstat", path)?;
+        json::check_size((stat.len as usize).saturating_sub(ENVELOPE_BYTES))?;
+        let source = is_settled(&stat).then_some(stat);
+        let envelope = Envelope::parse(&file.read_range(0, stat.len).during("read", path)?, kind)?;
+        Ok(Some(Cached { envelope, source, pin: file.pin() }))
+    }
+}
+
+/// Whether the file system keeps whole seconds only.
+fn is_coarse(stat: &Stat) -> bool {
+    stat.modified % 1_000_000_000 == 0
+}
+
+/// Timestamps advance in ticks, so a file changed in this tick can change again in place and look the same.
+fn is_settled(stat: &Stat) -> bool {
+    let tick_millis = if is_coarse(stat) { 2000.0 } else { 20.0 };
+    (time::now() - stat.changed as f64 / 1e6).abs() > tick_millis
+}

@@ -1,0 +1,112 @@
+//! The locks that this process holds, and the thread that keeps their stamps fresh for other ports.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::sync::{Arc, LazyLock};
+use std::thread;
+
+use parking_lot::Mutex;
+
+use super::file::{LockFile, RENEWAL_TICK};
+use super::line::Turn;
+use super::queue::Service;
+use crate::file::address::Address;
+use crate::{Error, Result};
+
+/// Past this many locks at once, each further one gives up its descriptor.
+const DESCRIPTOR_BUDGET: usize = 16;
+
+#[derive(Default)]
+struct Held {
+    locks: HashMap<OsString, Arc<LockFile>>,
+    renewing: bool,
+}
+
+static HELD: LazyLock<Mutex<Held>> = LazyLock::new(Mutex::default);
+
+/// A key's lock. Dropping it releases the key.
+pub struct Hold {
+    address: Arc<Address>,
+    lock: Arc<LockFile>,
+    /// `None` once released.
+    service: Option<Service>,
+    turn: Option<Turn>,
+}
+
+impl Hold {
+    pub(super) fn new(address: Arc<Address>, mut lock: LockFile, service: Service) -> Self {
+        if HELD.lock().locks.len() >= DESCRIPTOR_BUDGET {
+            lock.spare_descriptor();
+        }
+        let lock = Arc::new(lock);
+        if lock.binds() {
+            let mut held = HELD.lock();
+            held.locks.insert(address.document.clone().into(), lock.clone());
+            // A thread of its own, so that neither a blocked event loop nor a busy pool delays a stamp.
+            held.renewing = held.renewing || thread::Builder::new().name("prism-renewal".into()).spawn(renew).is_ok();
+        }
+        Self { address, lock, service: Some(service), turn: None }
+    }
+
+    /// Makes this process's other callers wait for the release, unless the lock binds nobody.
+    pub(super) fn keeping(mut self, turn: Turn) -> Self {
+        self.turn = self.lock.binds().then_some(turn);
+        self
+    }
+
+    pub(super) fn address(&self) -> &Arc<Address> {
+        &self.address
+    }
+
+    pub(super) fn verify(&self) -> Result<()> {
+        if self.lock.is_lost() { Err(lost(&self.address)) } else { Ok(()) }
+    }
+
+    /// Frees the key, and fails if the lock had been lost. The file is closed when the hold is dropped.
+    pub fn release(&mut self) -> Result<()> {
+        let Some(service) = self.service.take() else { return Ok(()) };
+        if self.lock.binds() {
+            HELD.lock().locks.remove(self.address.document.as_os_str());
+        }
+        service.end();
+        let lasted = self.lock.unlink();
+        self.turn = None;
+        if lasted { Ok(()) } else { Err(lost(&self.address)) }
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        _ = self.release();
+    }
+}
+
+/// Fails if this process believes that it holds the key, and no longer does.
+pub fn verify_if_held(address: &Address) -> Result<()> {
+    let find = || HELD.lock().locks.get(address.document.as_os_str()).cloned();
+    match find() {
+        // A lock that was released meanwhile has gone from the disk too, and that is no loss.
+        Some(lock) if lock.is_lost() && find().is_some_and(|still| Arc::ptr_eq(&still, &lock)) => Err(lost(address)),
+        _ => Ok(()),
+    }
+}
+
+fn lost(address: &Address) -> Error {
+    Error::LockLost { key: address.key.clone() }
+}
+
+fn renew() {
+    loop {
+        thread::sleep(RENEWAL_TICK);
+        let mut held = HELD.lock();
+        let locks: Vec<_> = held.locks.values().cloned().collect();
+        held.renewing = !locks.is_empty();
+        drop(held);
+        if locks.is_empty() {
+            return;
+        }
+        for lock in locks {
+            lock.renew();
+        }
+    }
+}

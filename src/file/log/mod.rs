@@ -1,0 +1,124 @@
+//! A thread kept as `<digest>.jsonl`, one entry to a line. Bytes after the last line feed are a torn
+//! write and do not exist; a finished line that is not an entry is damage.
+
+mod index;
+mod lines;
+
+use std::io::{self, SeekFrom, Write};
+use std::path::PathBuf;
+
+use serde_json::value::RawValue;
+
+use super::address::Address;
+use super::directory::{self, Directory, Fence};
+use super::disk::{Access, DiskFile, Stat};
+use crate::error::IoContext;
+use crate::rules::Answer;
+use crate::rules::thread::{Page, Pages, Row, Transcript};
+use crate::{Error, Result, json};
+use lines::Lines;
+
+pub struct Log<'a> {
+    directory: &'a Directory,
+    address: &'a Address,
+    path: PathBuf,
+    file: Box<dyn DiskFile>,
+    stat: Stat,
+    /// Where the finished lines end.
+    end: u64,
+}
+
+impl<'a> Log<'a> {
+    pub fn open(directory: &'a Directory, address: &'a Address, access: Access) -> Result<Option<Self>> {
+        let path = address.log();
+        let Some(mut file) = directory.disk.open(&path, access).if_present("open", &path)? else { return Ok(None) };
+        let stat = file.stat().during("fstat", &path)?;
+        let end = lines::after_nth_break_before(file.as_mut(), stat.len, 1).during("read", &path)?;
+        Ok(Some(Self { directory, address, path, file, stat, end }))
+    }
+
+    pub fn count(&mut self) -> Result<u64> {
+        if let Some(count) = index::read(self.directory.disk.as_ref(), &self.address.log_index(), &self.stat) {
+            return Ok(count);
+        }
+        // Someone else wrote last, so a blank or damaged line may be among these.
+        let mut count = 0;
+        self.each_entry(0, usize::MAX, |_, _| count += 1)?;
+        Ok(count)
+    }
+
+    pub fn read(&mut self, page: Page) -> Result<Answer> {
+        let mut start = page.after.map_or(Ok(0), |position| self.first_after(position))?;
+        if let Some(last) = page.last {
+            start = start.max(self.line_start(self.end, last.saturating_add(1))?);
+        }
+        let mut pages = Pages::default();
+        self.each_entry(start, page.limit.unwrap_or(usize::MAX), |entry, _| pages.push(entry))?;
+        Ok(pages.finish())
+    }
+
+    /// Adds a continuation's entries. A failure takes them out again.
+    pub fn append(&mut self, continuation: &Transcript, fence: Fence) -> Result<()> {
+        fence()?;
+        if self.end < self.stat.len {
+            self.file.truncate(self.end).during("ftruncate", &self.path)?;
+        }
+        self.file.seek(SeekFrom::Start(self.end)).during("lseek", &self.path)?;
+        let bytes = continuation.entries().map(|entry| entry.len() + 1).sum();
+        directory::write(self.file.as_mut(), bytes, |out| write_entries(continuation, out))
+            .during("write", &self.path)
+            .and_then(|()| self.directory.sync_file(self.file.as_mut(), &self.path))
+            .inspect_err(|_| _ = self.file.truncate(self.end))?;
+        note_count(self.directory, self.address, self.file.as_ref(), continuation.len());
+        Ok(())
+    }
+
+    /// The offset of the first line whose position is above `position`, by bisection.
+    fn first_after(&mut self, position: u64) -> Result<u64> {
+        let (mut low, mut high) = (0, self.end);
+        while low < high {
+            let start = self.line_start(low.midpoint(high), 1)?;
+            let mut is_after = true;
+            let next = self.each_entry(start, 1, |_, row| is_after = row.position > position)?;
+            if is_after { high = start } else { low = next }
+        }
+        Ok(low)
+    }
+
+    fn line_start(&mut self, before: u64, nth: usize) -> Result<u64> {
+        lines::after_nth_break_before(self.file.as_mut(), before, nth).during("read", &self.path)
+    }
+
+    /// Visits up to `limit` entries from `start`, and returns where it stopped.
+    fn each_entry(&mut self, start: u64, limit: usize, mut visit: impl FnMut(&str, &Row)) -> Result<u64> {
+        let mut lines = Lines::new(self.file.as_mut(), start, self.end, limit).during("lseek", &self.path)?;
+        for _ in 0..limit {
+            let offset = lines.offset;
+            let Some(line) = lines.next().during("read", &self.path)? else { break };
+            match parse_entry(line) {
+                Ok((entry, row)) => visit(entry, &row),
+                Err(error) => {
+                    let number = lines::count(self.file.as_mut(), offset).during("read", &self.path)? + 1;
+                    return Err(self.address.blame(&self.path, error.within(format_args!("line {number}"))));
+                }
+            }
+        }
+        Ok(lines.offset)
+    }
+}
+
+pub fn write_entries(transcript: &Transcript, out: &mut impl Write) -> io::Result<()> {
+    transcript.entries().try_for_each(|entry| writeln!(out, "{entry}"))
+}
+
+pub fn note_count(directory: &Directory, address: &Address, log: &dyn DiskFile, count: u64) {
+    if let Ok(stat) = log.stat() {
+        index::write(directory.disk.as_ref(), &address.log_index(), &stat, count);
+    }
+}
+
+fn parse_entry(line: &[u8]) -> Result<(&str, Row)> {
+    let entry: &RawValue = json::parse(json::decode(line)?)?;
+    let row = json::is_object(entry).then(|| Row::of(entry.get())).filter(|row| row.has_message);
+    Ok((entry.get(), row.ok_or_else(|| Error::unmappable("not an entry with a message object"))?))
+}

@@ -1,0 +1,97 @@
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::ops::Range;
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::path::Path;
+use std::time::Duration;
+
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::libc;
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
+use nix::time::{ClockId, clock_gettime};
+use tokio::io::unix::AsyncFd;
+
+/// A mapping keeps the open file description, and so its OS lock, after the descriptor is closed.
+pub const PIN_KEEPS_LOCK: bool = true;
+
+/// A clock that every process on the host shares and that nobody can step.
+pub fn uptime() -> Duration {
+    clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(Duration::ZERO, Duration::from)
+}
+
+/// The boot and the pid namespace, which together say whether a pid means the same process here.
+pub fn process_identity() -> Option<(String, String)> {
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().to_lowercase();
+    Some((boot, fs::read_link("/proc/self/ns/pid").ok()?.to_str()?.to_owned()))
+}
+
+/// Numbered flags on a directory that every process can see: byte-range locks, which the kernel
+/// lowers when their owner dies and which leave nothing on disk.
+pub struct Flags(File);
+
+impl Flags {
+    pub fn open(directory: &Path) -> Option<Self> {
+        File::open(directory).ok().map(Self)
+    }
+
+    /// Flags only order waiters, so a file system that lacks them costs fairness and nothing else.
+    pub fn set(&self, number: u64, raised: bool) {
+        let kind = if raised { libc::F_RDLCK } else { libc::F_UNLCK };
+        _ = fcntl(&self.0, FcntlArg::F_OFD_SETLK(&byte_range(kind, number..number + 1)));
+    }
+
+    /// Whether a flag in `numbers` was raised through any other `Flags` than this.
+    pub fn any_raised(&self, numbers: Range<u64>) -> bool {
+        let mut probe = byte_range(libc::F_WRLCK, numbers.clone());
+        !numbers.is_empty()
+            && fcntl(&self.0, FcntlArg::F_OFD_GETLK(&mut probe)).is_ok()
+            && i32::from(probe.l_type) != libc::F_UNLCK
+    }
+}
+
+fn byte_range(kind: i32, bytes: Range<u64>) -> libc::flock {
+    libc::flock {
+        l_type: kind as i16,
+        l_whence: libc::SEEK_SET as i16,
+        l_start: bytes.start.cast_signed(),
+        l_len: bytes.end.saturating_sub(bytes.start).cast_signed(),
+        l_pid: 0,
+    }
+}
+
+pub type WatchId = WatchDescriptor;
+
+/// Reports names removed from watched directories. Must be made inside the runtime.
+pub struct Watcher(AsyncFd<Events>);
+
+struct Events(Inotify);
+
+impl AsRawFd for Events {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.as_fd().as_raw_fd()
+    }
+}
+
+impl Watcher {
+    #[expect(unsafe_code, reason = "tokio has no safe way to poll a descriptor")]
+    pub fn new() -> Option<Self> {
+        let events = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok()?;
+        // SAFETY: `Events` owns the descriptor, and nothing closes or replaces it before the drop.
+        unsafe { AsyncFd::register(Events(events)) }.ok().map(Self)
+    }
+
+    pub fn watch(&self, directory: &Path) -> Option<WatchId> {
+        self.0.get_ref().0.add_watch(directory, AddWatchFlags::IN_DELETE).ok()
+    }
+
+    pub fn unwatch(&self, watch: WatchId) {
+        _ = self.0.get_ref().0.rm_watch(watch);
+    }
+
+    pub async fn next(&self) -> Vec<(WatchId, OsString)> {
+        let read = |events: &Events| events.0.read_events().map_err(io::Error::from);
+        let events = self.0.async_io(tokio::io::Interest::READABLE, read).await.unwrap_or_default();
+        events.into_iter().filter_map(|event| Some((event.wd, event.name?))).collect()
+    }
+}

@@ -1,0 +1,17 @@
+//! The rules and stores of `prism-harness-native`, with no Node in them.
+//!
+//! A *document* is the JSON object stored under a key. A *rule* is a pure function of a document, an
+//! operation and the time; it may change the document, refuse, or both. A *store* keeps documents and
+//! runs rules on them under the key's lock.
+//!
+//! Stored bytes are those of `@particle-academy/prism-harness` 0.0.0; see `docs/format.md`.
+
+mod error;
+pub mod file;
+pub mod json;
+pub mod rules;
+mod runtime;
+pub mod time;
+
+pub use error::{Error, Result};
+pub use runtime::Reply;

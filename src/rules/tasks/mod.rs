@@ -1,0 +1,130 @@
+//! The task state machine: `todo` to `claimed`, then to `done` or `failed`, or back when a lease lapses.
+
+mod list;
+mod task;
+
+use serde::Deserialize;
+
+pub use list::TaskList;
+pub use task::{Task, TaskState};
+
+use super::Answer;
+use crate::json::Text;
+use crate::time::Millis;
+use crate::{Error, Result};
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Operation {
+    Add {
+        instruction: Text,
+        id: Option<Text>,
+    },
+    AddMany {
+        instructions: Vec<Text>,
+    },
+    Claim {
+        worker: Text,
+        lease: f64,
+    },
+    Release {
+        id: Text,
+        worker: Text,
+        outcome: TaskState,
+    },
+    /// `exhausted` and `remaining` are what the run's ledger said, inside the lock.
+    Extend {
+        id: Text,
+        worker: Text,
+        seconds: f64,
+        exhausted: Option<Text>,
+        remaining: Option<f64>,
+    },
+    Pending,
+    Find {
+        id: Text,
+    },
+}
+
+impl Operation {
+    pub(super) fn is_edit(&self) -> bool {
+        !matches!(self, Self::Pending | Self::Find { .. })
+    }
+
+    pub(super) fn apply(&self, list: &mut TaskList, now: Millis) -> Result<Answer> {
+        let now = (now / 1000.0).floor() as i64;
+        match self {
+            Self::Add { instruction, id } => {
+                let id = match id {
+                    Some(id) if list.has_id(id) => return Err(Error::DuplicateTaskId { id: id.clone() }),
+                    Some(id) => id.clone(),
+                    None => list.generate_id(),
+                };
+                Ok(Answer::json(list.push(&id, instruction).record()))
+            }
+            Self::AddMany { instructions } => {
+                let add = |instruction| {
+                    let id = list.generate_id();
+                    list.push(&id, instruction).record().to_owned()
+                };
+                Ok(Answer::Json(format!("[{}]", instructions.iter().map(add).collect::<Vec<_>>().join(","))))
+            }
+            Self::Claim { worker, lease } => {
+                free_lapsed(list, now);
+                let Some(index) = list.first_todo() else { return Ok(Answer::null()) };
+                let until = now.saturating_add(*lease as i64);
+                Ok(Answer::json(list.update(index, |task| task.claimed(worker, until)).record()))
+            }
+            Self::Release { id, worker, outcome } => {
+                let index = held_by(list, id, worker, now)?;
+                list.update(index, |task| task.unclaimed(*outcome));
+                Ok(Answer::null())
+            }
+            Self::Extend { id, worker, seconds, exhausted, remaining } => {
+                let index = held_by(list, id, worker, now)?;
+                let granted = grant(*seconds, exhausted.as_ref(), *remaining)
+                    .map_err(|reason| Error::LeaseNotExtendable { id: id.clone(), reason })?;
+                let until = now.saturating_add(granted);
+                list.update(index, |task| task.claimed(worker, until));
+                Ok(Answer::json(until))
+            }
+            Self::Pending => Ok(Answer::json(list.todo_count() + list.lapsed(now).count())),
+            Self::Find { id } => Ok(match list.index_of(id).map(|index| list.get(index)) {
+                Some(task) if task.has_lapsed(now) => Answer::json(task.unclaimed(TaskState::Todo).record()),
+                Some(task) => Answer::json(task.record()),
+                None => Answer::null(),
+            }),
+        }
+    }
+}
+
+fn free_lapsed(list: &mut TaskList, now: i64) {
+    for index in list.lapsed(now).collect::<Vec<_>>() {
+        list.update(index, |task| task.unclaimed(TaskState::Todo));
+    }
+}
+
+/// Finds a task that `worker` holds. Lapsed leases are freed even when it refuses, unless the id is unknown.
+fn held_by(list: &mut TaskList, id: &Text, worker: &Text, now: i64) -> Result<usize> {
+    let index = list.index_of(id).ok_or_else(|| Error::TaskNotFound { id: id.clone() })?;
+    let task = list.get(index);
+    let not_held = |detail| Err(Error::TaskLeaseNotHeld { id: id.clone(), worker: worker.clone(), detail });
+    let verdict = match task.state() {
+        state @ (TaskState::Done | TaskState::Failed) => Err(Error::TaskAlreadyTerminal { id: id.clone(), state }),
+        TaskState::Todo => not_held("nothing is holding it"),
+        TaskState::Claimed if !task.is_held_by(worker) => not_held("another worker is holding it"),
+        TaskState::Claimed if task.has_lapsed(now) => not_held("its lease has expired"),
+        TaskState::Claimed => Ok(index),
+    };
+    free_lapsed(list, now);
+    verdict
+}
+
+/// The seconds that the run can afford. A grant of none would end the lease at once, so it is a refusal.
+fn grant(asked: f64, exhausted: Option<&Text>, remaining: Option<f64>) -> std::result::Result<i64, Text> {
+    match (exhausted, asked.min(remaining.unwrap_or(asked)) as i64) {
+        (Some(reason), _) => Err(reason.clone()),
+        (None, ..=0) => Err(Text::new("time budget exhausted (less than a second is left)")),
+        (None, granted) => Ok(granted),
+    }
+}

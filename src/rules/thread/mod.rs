@@ -1,0 +1,66 @@
+//! Conversation threads. Positions are assigned here, from the length read under the lock.
+
+mod page;
+mod row;
+mod transcript;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+pub use page::Page;
+pub(crate) use page::Pages;
+pub(crate) use row::Row;
+pub use transcript::Transcript;
+
+use super::Answer;
+use crate::Result;
+use crate::json::{self, Text};
+use crate::time::{self, Millis};
+
+/// The payload, its `messages` list and the entry.
+const LEVELS_AROUND_A_MESSAGE: usize = 3;
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Operation {
+    Messages(Page),
+    Count,
+    /// With `if_count`, records only onto a thread of that length, and otherwise answers null.
+    Record {
+        messages: Vec<Box<RawValue>>,
+        run_id: Option<Text>,
+        if_count: Option<u64>,
+    },
+    Clear,
+}
+
+impl Operation {
+    pub(super) fn is_edit(&self) -> bool {
+        matches!(self, Self::Record { .. } | Self::Clear)
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let Self::Record { messages, .. } = self else { return Ok(()) };
+        messages.iter().try_for_each(|message| json::check_value("a message", message.get(), LEVELS_AROUND_A_MESSAGE))
+    }
+
+    pub(super) fn apply(&self, transcript: &mut Transcript, now: Millis) -> Result<Answer> {
+        match self {
+            Self::Messages(page) => transcript.check_readable().map(|()| transcript.read(*page)),
+            Self::Count => transcript.check_readable().map(|()| Answer::json(transcript.len())),
+            Self::Record { if_count: Some(expected), .. } if *expected != transcript.len() => Ok(Answer::null()),
+            Self::Record { messages, run_id, .. } => {
+                transcript.check_readable()?;
+                let (first, recorded_at) = (transcript.len() + 1, time::iso(now));
+                for (position, message) in (first..).zip(messages) {
+                    transcript.push(&Row::render(position, message, run_id.as_ref(), &recorded_at));
+                }
+                Ok(Answer::Json(format!(r#"{{"position":{first},"recordedAt":"{recorded_at}"}}"#)))
+            }
+            Self::Clear => {
+                transcript.clear();
+                Ok(Answer::null())
+            }
+        }
+    }
+}

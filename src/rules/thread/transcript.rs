@@ -1,0 +1,124 @@
+use std::io::{self, Write};
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::page::{Page, Pages};
+use super::row::Row;
+use crate::json::{self, Fields, ListEntry, Text, WithList};
+use crate::rules::Answer;
+use crate::{Error, Result};
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct StoredEntry<'a>(#[serde(borrow)] &'a RawValue);
+
+impl ListEntry for StoredEntry<'_> {
+    const LIST: Option<&'static str> = Some("messages");
+}
+
+#[derive(Debug)]
+struct Placed {
+    position: u64,
+    end: usize,
+}
+
+/// A thread's document. The entries stay one run of text, so an append copies only what it adds.
+#[derive(Debug, Default)]
+pub struct Transcript {
+    fields: Fields,
+    /// How many entries come before these and are kept elsewhere.
+    preceding: u64,
+    text: String,
+    entries: Vec<Placed>,
+    first_without_message: Option<usize>,
+    pub(in crate::rules) changed: bool,
+}
+
+impl<'de> Deserialize<'de> for Transcript {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        let WithList { fields, entries } = WithList::<StoredEntry>::deserialize(deserializer)?;
+        let text = String::with_capacity(entries.iter().map(|entry| entry.0.get().len() + 1).sum());
+        let mut transcript = Self { fields, text, ..Self::default() };
+        // Every port skips an entry that is not an object.
+        for entry in entries.iter().filter(|entry| json::is_object(entry.0)) {
+            transcript.push(entry.0.get());
+        }
+        Ok(Self { changed: false, ..transcript })
+    }
+}
+
+impl Transcript {
+    /// An empty continuation of a thread whose first `count` entries the caller keeps.
+    pub fn following(count: u64) -> Self {
+        Self { preceding: count, ..Self::default() }
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.preceding + self.entries.len() as u64
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &str> {
+        (0..self.entries.len()).map(|index| self.entry(index))
+    }
+
+    fn entry(&self, index: usize) -> &str {
+        let start = index.checked_sub(1).map_or(0, |previous| self.entries[previous].end + 1);
+        &self.text[start..self.entries[index].end]
+    }
+
+    pub(super) fn push(&mut self, entry: &str) {
+        let row = Row::of(entry);
+        if !row.has_message {
+            self.first_without_message.get_or_insert(self.entries.len());
+        }
+        if !self.entries.is_empty() {
+            self.text.push(',');
+        }
+        // Doubling would count a long thread twice against the cache's bound.
+        if self.text.capacity() <= self.text.len() + entry.len() {
+            self.text.reserve_exact(entry.len() + self.text.len() / 8 + 1);
+        }
+        self.text.push_str(entry);
+        self.entries.push(Placed { position: row.position, end: self.text.len() });
+        self.changed = true;
+    }
+
+    pub(crate) fn clear(&mut self) {
+        *self = Self { fields: std::mem::take(&mut self.fields), changed: true, ..Self::default() };
+    }
+
+    /// A later TypeScript release trusts this note without reading the thread, and our append outdates it.
+    pub(crate) fn drop_open_step_note(&mut self) {
+        self.changed |= self.fields.remove(&Text::new("harness_open_step"));
+    }
+
+    pub(super) fn check_readable(&self) -> Result<()> {
+        self.first_without_message.map_or(Ok(()), |index| {
+            Err(Error::unmappable(format_args!("the message of entry {} is not an object", index + 1)))
+        })
+    }
+
+    pub(super) fn read(&self, page: Page) -> Answer {
+        let mut start = page.after.map_or(0, |after| self.entries.partition_point(|entry| entry.position <= after));
+        start = start.max(self.entries.len().saturating_sub(page.last.unwrap_or(usize::MAX)));
+        let mut pages = Pages::default();
+        for index in (start..self.entries.len()).take(page.limit.unwrap_or(usize::MAX)) {
+            pages.push(self.entry(index));
+        }
+        pages.finish()
+    }
+
+    pub(in crate::rules) fn text_bytes(&self) -> usize {
+        self.text.len() + self.fields.to_string().len()
+    }
+
+    pub(in crate::rules) fn memory_bytes(&self) -> usize {
+        self.text.capacity() + self.fields.to_string().len() + self.entries.capacity() * size_of::<Placed>()
+    }
+
+    pub(in crate::rules) fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        let (before, after) = self.fields.around_list("messages");
+        [&before, &self.text, &after].into_iter().try_for_each(|part| out.write_all(part.as_bytes()))
+    }
+}
