@@ -1,0 +1,114 @@
+import * as check from './arguments.js';
+import { native, type Limits, type Spent } from './native.js';
+
+/** Ceilings on what a whole tree of runs may spend. Null is no limit. */
+export class RunBudget {
+  readonly maxSteps: number;
+  readonly maxCostUsd: number | null;
+  readonly maxSeconds: number | null;
+
+  constructor(maxSteps: number, maxCostUsd: number | null = null, maxSeconds: number | null = null) {
+    this.maxSteps = check.number('maxSteps', maxSteps);
+    this.maxCostUsd = check.numberOrNull('maxCostUsd', maxCostUsd);
+    this.maxSeconds = check.numberOrNull('maxSeconds', maxSeconds);
+  }
+
+  /** Reads `max_steps`, `max_cost_usd` and `max_seconds`. One that is there and not a number is refused. */
+  static fromConfig(config: Readonly<Record<string, unknown>>, defaultSteps: number = 8): RunBudget {
+    const limit = (name: string): number | null => {
+      const value = check.numberOrNull(name, config[name] ?? null);
+      return value === Infinity ? null : value;
+    };
+    return new RunBudget(Math.trunc(limit('max_steps') ?? defaultSteps), limit('max_cost_usd'), limit('max_seconds'));
+  }
+
+  /** This allowance counted from what `ledger` has spent, and never past `parent`. */
+  nestedWithin(parent: RunBudget, ledger: RunLedger): RunBudget {
+    const nested = native.nestBudget(limitsOf(this), limitsOf(parent), spentBy(ledger));
+    return new RunBudget(nested.maxSteps, nested.maxCostUsd, nested.maxSeconds);
+  }
+}
+
+/** What a tree of runs has spent. A parent and its subagents share one. */
+export class RunLedger {
+  readonly rootRunId: string;
+  readonly #startedAt: number;
+  #spent: Spent = { steps: 0, costUsd: 0, unmeteredRuns: 0, seconds: 0 };
+  #cancelReason: string | null = null;
+
+  constructor(rootRunId: string, startedAt: number = Date.now()) {
+    this.rootRunId = rootRunId;
+    this.#startedAt = check.number('startedAt', startedAt);
+  }
+
+  static start(rootRunId: string): RunLedger {
+    return new RunLedger(rootRunId);
+  }
+
+  get steps(): number {
+    return this.#spent.steps;
+  }
+
+  get costUsd(): number {
+    return this.#spent.costUsd;
+  }
+
+  /** How many steps reported no usable cost. */
+  get unmeteredRuns(): number {
+    return this.#spent.unmeteredRuns;
+  }
+
+  get cancelled(): boolean {
+    return this.#cancelReason !== null;
+  }
+
+  get cancelReason(): string | null {
+    return this.#cancelReason;
+  }
+
+  elapsedSeconds(): number {
+    return (Date.now() - this.#startedAt) / 1000;
+  }
+
+  recordSteps(steps: number): void {
+    this.#spent = native.spendSteps(this.#spent, Number(steps));
+  }
+
+  /** Anything but a number is an unknown cost, which a cost limit treats as exhausted. */
+  recordCost(usd: number | null): void {
+    this.#spent = native.spendCost(this.#spent, typeof usd === 'number' ? usd : null);
+  }
+
+  /** Stops the tree before its next step or tool call. Nothing in flight is interrupted. */
+  cancel(reason: string = 'cancelled'): void {
+    this.#cancelReason = reason ?? 'cancelled';
+  }
+
+  remainingCost(budget: RunBudget): number | null {
+    return native.remainingCost(limitsOf(budget), spentBy(this));
+  }
+
+  remainingSeconds(budget: RunBudget): number | null {
+    return native.remainingSeconds(limitsOf(budget), spentBy(this));
+  }
+
+  /** Why no further step may be taken, or null. */
+  exhaustion(budget: RunBudget): string | null {
+    return this.#cancelReason ?? native.exhaustion(limitsOf(budget), spentBy(this));
+  }
+}
+
+/** A budget may be any object, and in Rust a limit that is not a number allows nothing. */
+function limitsOf({ maxSteps, maxCostUsd, maxSeconds }: RunBudget): Limits {
+  const optional = (limit: unknown): number | null => (limit === null || limit === undefined ? null : Number(limit));
+  return { maxSteps: Number(maxSteps), maxCostUsd: optional(maxCostUsd), maxSeconds: optional(maxSeconds) };
+}
+
+function spentBy(ledger: RunLedger): Spent {
+  return {
+    steps: ledger.steps,
+    costUsd: ledger.costUsd,
+    unmeteredRuns: ledger.unmeteredRuns,
+    seconds: ledger.elapsedSeconds(),
+  };
+}

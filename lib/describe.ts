@@ -1,0 +1,20 @@
+import { inspect } from 'node:util';
+
+/** Text that is safe in a log or a terminal: control characters are written out as escapes. */
+export function printable(text: string): string {
+  return text.replace(/\p{Cc}/gu, (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+/** A short rendering of any value, for an error about it. */
+export function shown(value: unknown): string {
+  return printable(inspect(value, { depth: 0, maxArrayLength: 3, maxStringLength: 60, breakLength: Infinity }));
+}
+
+/** The message of whatever was thrown, even a value that cannot be turned into text. */
+export function messageOf(thrown: unknown): string {
+  try {
+    return String((thrown as { message?: unknown } | null)?.message ?? thrown);
+  } catch {
+    return 'a value that cannot be shown was thrown';
+  }
+}

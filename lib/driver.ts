@@ -1,0 +1,66 @@
+// The two ways to run a Rust rule: inside a native store, or through any store's withLock, get and put.
+import { stringify, type JsonObject } from './json.js';
+import { native, type Outcome, type Ruling } from './native.js';
+import { unwrap } from './outcome.js';
+import { verifySessionLocks } from './session-lock.js';
+import { unmodified } from './stores/file-session-store.js';
+import type { SessionStore } from './stores/session-store.js';
+
+/** An operation in the shape that src/rules/ parses. */
+export type Operation = Partial<Record<'session' | 'tasks' | 'thread', string | object>>;
+
+export interface Request {
+  operation: Operation;
+  /** Epoch milliseconds, in place of the system clock. */
+  now?: number;
+}
+
+export async function read<T>(store: SessionStore, key: string, { operation, now }: Request): Promise<T> {
+  const json = stringify(operation);
+  const files = unmodified(store);
+  if (files) return unwrap(await files.run(key, JSON.stringify(key), json, now ?? null, null, false));
+  return unwrap(native.applyRule(key, stringify(await store.get(key)), json, now ?? Date.now()).outcome);
+}
+
+export async function edit<T>(
+  store: SessionStore,
+  key: string,
+  operation: Operation,
+  ttlSeconds?: number | null,
+): Promise<T> {
+  const json = stringify(operation);
+  const files = unmodified(store);
+  verifySessionLocks();
+  if (files) return unwrap(await files.run(key, JSON.stringify(key), json, null, ttlSeconds ?? null, false));
+  return unwrap(await store.withLock(key, () => editThrough(store, key, json, undefined, ttlSeconds)));
+}
+
+/** An edit that must ask JavaScript something once it has the lock. */
+export async function editAsking<T>(store: SessionStore, key: string, ask: () => Request): Promise<T> {
+  const whileLocked = (): Promise<Outcome> => {
+    const { operation, now } = ask();
+    const json = stringify(operation);
+    verifySessionLocks();
+    return (
+      unmodified(store)?.run(key, JSON.stringify(key), json, now ?? null, null, true) ??
+      editThrough(store, key, json, now)
+    );
+  };
+  return unwrap(await store.withLock(key, whileLocked));
+}
+
+async function editThrough(
+  store: SessionStore,
+  key: string,
+  operation: string,
+  now?: number,
+  ttlSeconds?: number | null,
+): Promise<Outcome> {
+  const stored = stringify(await store.get(key));
+  const { payload, outcome }: Ruling = native.applyRule(key, stored, operation, now ?? Date.now());
+  if (payload !== undefined) {
+    const changed = JSON.parse(payload) as JsonObject;
+    await (ttlSeconds === undefined ? store.put(key, changed) : store.put(key, changed, ttlSeconds));
+  }
+  return outcome;
+}

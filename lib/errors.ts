@@ -1,0 +1,160 @@
+import { printable, shown } from './describe.js';
+
+export type HarnessErrorCode =
+  | 'session_locked'
+  | 'unsafe_state_configuration'
+  | 'unknown_store_driver'
+  | 'tool_not_available'
+  | 'run_not_permitted'
+  | 'unmappable_content'
+  | 'no_agent_runtime'
+  | 'mode_not_configured'
+  | 'mode_malformed'
+  | 'unsafe_authorization_configuration'
+  | 'call_not_authorized'
+  | 'skill_path_refused'
+  | 'duplicate_task_id'
+  | 'task_identifier_blank'
+  | 'task_lease_invalid'
+  | 'task_not_found'
+  | 'task_already_terminal'
+  | 'task_lease_not_held'
+  | 'task_outcome_invalid'
+  | 'session_lock_lost'
+  | 'invalid_argument'
+  | 'limit_exceeded';
+
+export interface HarnessErrorOptions {
+  cause?: unknown;
+}
+
+function refusal(code: HarnessErrorCode, message: string, options?: HarnessErrorOptions): HarnessError {
+  return new HarnessError(code, printable(message), options);
+}
+
+/** Branch on `code`, which is stable. Messages may change in any release. */
+export class HarnessError extends Error {
+  readonly code: HarnessErrorCode;
+
+  constructor(code: HarnessErrorCode, message: string, options: HarnessErrorOptions = {}) {
+    super(message, options);
+    this.name = 'HarnessError';
+    this.code = code;
+  }
+
+  static sessionLocked(key: string, waitSeconds: number): HarnessError {
+    return refusal('session_locked', `[${key}] was still locked after a wait of ${waitSeconds}s.`);
+  }
+
+  static sessionLockLost(key: string): HarnessError {
+    return refusal(
+      'session_lock_lost',
+      `The lock on [${key}] was removed while held, so another worker may have entered.`,
+    );
+  }
+
+  static volatileDurableStore(slot: string, driver: string): HarnessError {
+    return refusal(
+      'unsafe_state_configuration',
+      `The [${slot}] slot uses the driver [${driver}], which is VOLATILE. Give it a durable driver, such as a FileSessionStore.`,
+    );
+  }
+
+  static volatileTaskSource(): HarnessError {
+    return refusal('unsafe_state_configuration', 'A task list needs a durable driver, and this store is VOLATILE.');
+  }
+
+  static unknownStoreDriver(slot: string, driver: string): HarnessError {
+    return refusal(
+      'unknown_store_driver',
+      `The [${slot}] slot names the driver [${driver}], which is not in "drivers".`,
+    );
+  }
+
+  static toolNotAvailable(name: string, available: readonly string[]): HarnessError {
+    return refusal(
+      'tool_not_available',
+      `There is no tool [${name}] here. Available: ${available.join(', ') || 'none'}.`,
+    );
+  }
+
+  static runNotPermitted(reason: string): HarnessError {
+    return new HarnessError('run_not_permitted', reason);
+  }
+
+  static leaseNotExtendable(id: string, reason: string): HarnessError {
+    return refusal('run_not_permitted', `The run cannot afford a longer lease on the task [${id}]: ${reason}.`);
+  }
+
+  static unmappableContent(description: string, options: HarnessErrorOptions = {}): HarnessError {
+    return refusal('unmappable_content', `Stored content cannot be read: ${description}.`, options);
+  }
+
+  static noAgentRuntime(action: string): HarnessError {
+    return refusal('no_agent_runtime', `[${action}] needs an agent runtime, and there is none.`);
+  }
+
+  static modeNotConfigured(name: string): HarnessError {
+    return refusal('mode_not_configured', `The mode [${name}] is not configured.`);
+  }
+
+  static modeMalformed(name: string, detail: string): HarnessError {
+    return refusal('mode_malformed', `The mode [${name}] is malformed: ${detail}.`);
+  }
+
+  static policyDefinedButDisabled(): HarnessError {
+    return refusal(
+      'unsafe_authorization_configuration',
+      'A policy given to a disabled authorizer is never consulted. Set "enabled: true" or remove the policy.',
+    );
+  }
+
+  static completionToolWithoutAuthorizer(name: string): HarnessError {
+    return refusal('unsafe_authorization_configuration', `The completion tool [${name}] needs an enabled authorizer.`);
+  }
+
+  static callNotAuthorized(tool: string): HarnessError {
+    return refusal('call_not_authorized', `The call policy refused this call to [${tool}].`);
+  }
+
+  static skillPathRefused(detail: string): HarnessError {
+    return refusal('skill_path_refused', `The skill file was refused: ${detail}.`);
+  }
+
+  static duplicateTaskId(id: string): HarnessError {
+    return refusal('duplicate_task_id', `The list already has a task [${id}].`);
+  }
+
+  static taskIdentifierBlank(what: string): HarnessError {
+    return refusal('task_identifier_blank', `The ${what} is an empty string.`);
+  }
+
+  static taskLeaseInvalid(seconds: unknown): HarnessError {
+    return refusal('task_lease_invalid', `A lease is a whole number of seconds above 0, not [${shown(seconds)}].`);
+  }
+
+  static taskNotFound(id: string): HarnessError {
+    return refusal('task_not_found', `The list has no task [${id}].`);
+  }
+
+  static taskAlreadyTerminal(id: string, state: string): HarnessError {
+    return refusal('task_already_terminal', `The task [${id}] is already [${state}], which is final.`);
+  }
+
+  /** Names the caller and never the holder, because a model may read it. */
+  static taskLeaseNotHeld(id: string, worker: string, detail: string): HarnessError {
+    return refusal('task_lease_not_held', `The worker [${worker}] does not hold the task [${id}]: ${detail}.`);
+  }
+
+  static taskOutcomeInvalid(where: string, given: unknown): HarnessError {
+    return refusal('task_outcome_invalid', `[${where}] takes the outcome "done" or "failed", not [${shown(given)}].`);
+  }
+
+  static invalidArgument(detail: string): HarnessError {
+    return refusal('invalid_argument', `Invalid argument: ${detail}.`);
+  }
+
+  static limitExceeded(detail: string, options: HarnessErrorOptions = {}): HarnessError {
+    return refusal('limit_exceeded', `Over a limit: ${detail}.`, options);
+  }
+}

@@ -1,0 +1,57 @@
+import { Session, type Participant } from './session.js';
+import { MemorySessionStore } from './stores/memory-session-store.js';
+import type { SessionStore } from './stores/session-store.js';
+import { SessionStoreManager, type StoreManagerOptions } from './stores/store-manager.js';
+
+export interface HarnessOptions extends Partial<StoreManagerOptions> {
+  /** How long a session's ephemeral state outlives its last write. Null, the default, is for good. */
+  ttlSeconds?: number | null;
+}
+
+/** The entry point: `harness.for(participant).session(scope)`. */
+export class PrismHarness {
+  readonly #stores: SessionStoreManager;
+  readonly #ttlSeconds: number | null;
+
+  /** Without `drivers` both slots are in memory, and opening a session says what to configure. */
+  constructor(options: HarnessOptions = {}) {
+    const drivers = options.drivers ?? { default: () => new MemorySessionStore() };
+    this.#stores = new SessionStoreManager({ drivers, stores: options.stores });
+    this.#ttlSeconds = options.ttlSeconds ?? null;
+  }
+
+  for(participant: Participant): PendingSession {
+    return new PendingSession(participant, this.#stores, this.#ttlSeconds);
+  }
+
+  ephemeralStore(): SessionStore {
+    return this.#stores.ephemeral();
+  }
+
+  durableStore(): SessionStore {
+    return this.#stores.durable();
+  }
+}
+
+/** A participant whose scope is not chosen yet. */
+export class PendingSession {
+  readonly #participant: Participant;
+  readonly #stores: SessionStoreManager;
+  readonly #ttlSeconds: number | null;
+
+  constructor(participant: Participant, stores: SessionStoreManager, ttlSeconds: number | null) {
+    this.#participant = participant;
+    this.#stores = stores;
+    this.#ttlSeconds = ttlSeconds;
+  }
+
+  session(scope: string): Session {
+    return new Session({
+      participant: this.#participant,
+      scope,
+      ephemeral: this.#stores.ephemeral(),
+      durable: this.#stores.durable(),
+      ttlSeconds: this.#ttlSeconds,
+    });
+  }
+}

@@ -1,0 +1,16 @@
+export { RunBudget, RunLedger } from './budget.js';
+export { HarnessError, type HarnessErrorCode, type HarnessErrorOptions } from './errors.js';
+export { PendingSession, PrismHarness, type HarnessOptions } from './harness.js';
+export { isJsonObject, type JsonObject, type JsonValue } from './json.js';
+export { Session, type Participant, type RunState, type SessionOptions } from './session.js';
+export { FileSessionStore, type FileSessionStoreOptions } from './stores/file-session-store.js';
+export { MemorySessionStore } from './stores/memory-session-store.js';
+export * from './stores/session-store.js';
+export * from './stores/store-manager.js';
+export * from './tasks/agent-task.js';
+export * from './tasks/record.js';
+export * from './tasks/store-task-source.js';
+export * from './thread.js';
+export * from './tasks/completion-tool.js';
+export * from './tools/authorizer.js';
+export * from './tools/registry.js';

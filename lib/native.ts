@@ -1,0 +1,89 @@
+// Loads the addon and declares what it exports; see napi/src/.
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { messageOf } from './describe.js';
+
+export interface Failure {
+  failure: string;
+}
+
+/** JSON text, one array in several texts, or a failure. */
+export type Outcome = string | string[] | Failure;
+
+export interface Ruling {
+  payload?: string;
+  outcome: Outcome;
+}
+
+export interface NativeLock {
+  release(): Promise<Outcome>;
+}
+
+export interface NativeStore {
+  put(key: string, keyJson: string, payload: string, ttlSeconds: number | null): Promise<Outcome>;
+  forget(key: string, keyJson: string): Promise<Outcome>;
+  run(
+    key: string,
+    keyJson: string,
+    operation: string,
+    now: number | null,
+    ttlSeconds: number | null,
+    held: boolean,
+  ): Promise<Outcome>;
+  hasLog(key: string, keyJson: string): Promise<Outcome>;
+  acquire(lock: NativeLock, key: string, keyJson: string, ttlSeconds: number, waitSeconds: number): Promise<Outcome>;
+  verifyHeld(key: string, keyJson: string): Failure | null;
+  close(): void;
+}
+
+export interface Limits {
+  maxSteps: number;
+  maxCostUsd: number | null;
+  maxSeconds: number | null;
+}
+
+export interface Spent {
+  steps: number;
+  costUsd: number;
+  unmeteredRuns: number;
+  seconds: number;
+}
+
+interface Addon {
+  Lock: new () => NativeLock;
+  openFileStore(directory: string, sync: boolean, logs: boolean): NativeStore | Failure;
+  setCacheLimit(bytes: number): void;
+  applyRule(key: string, payload: string, operation: string, now: number): Ruling;
+  continueThread(key: string, count: number, operation: string, now: number): Ruling;
+  checkPayload(payload: string): Failure | null;
+  participantTypeDigest(type: string): string;
+  spendSteps(spent: Spent, steps: number): Spent;
+  spendCost(spent: Spent, costUsd: number | null): Spent;
+  nestBudget(own: Limits, parent: Limits, spent: Spent): Limits;
+  remainingCost(limits: Limits, spent: Spent): number | null;
+  remainingSeconds(limits: Limits, spent: Spent): number | null;
+  exhaustion(limits: Limits, spent: Spent): string | null;
+}
+
+// Asking Node which libc it has costs more than the rest of the import, so both builds are tried.
+const ABIS: Partial<Record<string, string[]>> = { linux: ['-gnu', '-musl'], win32: ['-msvc'] };
+
+function load(): Addon {
+  const platform = `${process.platform}-${process.arch}`;
+  const folder = join(__dirname, '..', 'prebuilds');
+  const files = (ABIS[process.platform] ?? ['']).map((abi) => join(folder, `prism-harness.${platform}${abi}.node`));
+  const causes: unknown[] = [];
+  for (const file of files.filter((candidate) => existsSync(candidate))) {
+    try {
+      return require(file) as Addon;
+    } catch (error) {
+      causes.push(error);
+    }
+  }
+  const reason =
+    causes.map(messageOf).join('; ') ||
+    `it is missing (looked for ${files.join(' and ')}). Install from source to build it, and if you use a bundler, mark this package external`;
+  throw new Error(`prism-harness-native cannot load its binary for ${platform}: ${reason}`, { cause: causes[0] });
+}
+
+export const native = load();

@@ -1,0 +1,34 @@
+// Turns what the addon returns into values and errors of this realm, with the caller's stack.
+import { getSystemErrorMap } from 'node:util';
+import { printable } from './describe.js';
+import { HarnessError } from './errors.js';
+import type { Failure, Outcome } from './native.js';
+
+export function unwrap<T>(outcome: Outcome): T {
+  if (typeof outcome === 'string') return JSON.parse(outcome) as T;
+  if (!Array.isArray(outcome)) throw errorFrom(outcome);
+  const items: unknown[] = [];
+  for (const page of outcome) for (const item of JSON.parse(page) as unknown[]) items.push(item);
+  return items as T;
+}
+
+export function throwIfFailed(failure: Failure | null): void {
+  if (failure !== null) throw errorFrom(failure);
+}
+
+export function errorFrom({ failure }: Failure): Error {
+  const { factory, facts } = JSON.parse(failure) as { factory: string; facts: unknown[] };
+  const build: (...facts: never[]) => Error = factory === 'io' ? ioError : HarnessError[factory as 'taskNotFound'];
+  return build(...(facts as never[]));
+}
+
+/** Shaped like the errors of `node:fs`. */
+function ioError(errno: number, syscall: string, path: string): Error {
+  const [code, description] = getSystemErrorMap().get(errno) ?? ['UNKNOWN', `system error ${-errno}`];
+  return Object.assign(new Error(`${code}: ${description}, ${syscall} '${printable(path)}'`), {
+    errno,
+    code,
+    syscall,
+    path,
+  });
+}

@@ -1,0 +1,101 @@
+// What a task and a source of tasks must offer, and adapters from records to tasks.
+import {
+  attributesToRecord,
+  type AgentTaskAttributes,
+  type AgentTaskRecord,
+  type TaskOutcome,
+  type TaskState,
+} from './record.js';
+
+export interface AgentTask {
+  /** Unique within its source. */
+  id(): string;
+  instruction(): string;
+  state(): TaskState;
+}
+
+export interface LeasedAgentTask extends AgentTask {
+  claimedBy(): string | null;
+  /** Whole epoch seconds. */
+  claimedUntil(): number | null;
+  toRecord(): AgentTaskRecord;
+}
+
+export interface AgentTaskSource {
+  /** Takes the next task and records the claim in one atomic step, or returns null. */
+  claim(worker: string, leaseSeconds?: number): Promise<AgentTask | null>;
+  /** Finishes a task that `worker` holds. */
+  release(task: AgentTask, worker: string, outcome: TaskOutcome): Promise<void>;
+  /** How many tasks can be claimed now. */
+  pending(): Promise<number>;
+  find(id: string): Promise<AgentTask | null>;
+}
+
+export interface AgentTaskAttributeSource {
+  taskAttributes(): AgentTaskAttributes;
+}
+
+// TypeScript accepts no other parameter type for the base of a mixin.
+type Constructor<T> = new (...args: any[]) => T;
+
+/** A task that reads `attributes` at each call, so it follows the application's own record. */
+export function asAgentTask(attributes: AgentTaskAttributes): LeasedAgentTask {
+  const methods = Object.entries(READERS).map(([name, reader]) => [name, () => reader(attributes)]);
+  return Object.fromEntries(methods) as LeasedAgentTask;
+}
+
+/** A subclass of `Base` whose task methods read `this.taskAttributes()` at each call. */
+export function withAgentTask<TBase extends Constructor<AgentTaskAttributeSource>>(
+  Base: TBase,
+): TBase & Constructor<LeasedAgentTask> {
+  class WithAgentTask extends Base {}
+  for (const [name, reader] of Object.entries(READERS)) {
+    const value = function (this: AgentTaskAttributeSource): unknown {
+      return reader(this.taskAttributes());
+    };
+    Object.defineProperty(WithAgentTask.prototype, name, { value, writable: true, configurable: true });
+  }
+  return WithAgentTask as TBase & Constructor<LeasedAgentTask>;
+}
+
+const READERS: { [Name in keyof LeasedAgentTask]: (task: AgentTaskAttributes) => ReturnType<LeasedAgentTask[Name]> } = {
+  id: (task) => task.id,
+  instruction: (task) => task.instruction,
+  state: (task) => task.state,
+  claimedBy: (task) => task.claimedBy ?? null,
+  claimedUntil: (task) => task.claimedUntil ?? null,
+  toRecord: attributesToRecord,
+};
+
+/** A task as it was when it was read. `find` reads it again. */
+export class StoredAgentTask implements LeasedAgentTask {
+  readonly #snapshot: Readonly<AgentTaskRecord>;
+
+  constructor(record: AgentTaskRecord) {
+    this.#snapshot = { ...record };
+  }
+
+  id(): string {
+    return this.#snapshot.id;
+  }
+
+  instruction(): string {
+    return this.#snapshot.instruction;
+  }
+
+  state(): TaskState {
+    return this.#snapshot.state;
+  }
+
+  claimedBy(): string | null {
+    return this.#snapshot.claimed_by;
+  }
+
+  claimedUntil(): number | null {
+    return this.#snapshot.claimed_until;
+  }
+
+  toRecord(): AgentTaskRecord {
+    return { ...this.#snapshot };
+  }
+}

@@ -1,0 +1,72 @@
+import * as check from './arguments.js';
+import type { JsonObject } from './json.js';
+import type { SessionStore } from './stores/session-store.js';
+import { countEntries, editEntries, readEntries } from './thread-driver.js';
+
+export interface ThreadMessage {
+  /** From 1, assigned by the thread. */
+  position: number;
+  message: JsonObject;
+  runId: string | null;
+  recordedAt: string;
+}
+
+/** Applied in this order; each is optional. */
+export interface ThreadPage {
+  /** Only messages with a higher position. */
+  after?: number;
+  /** Only the newest so many. */
+  last?: number;
+  /** Only the oldest so many. */
+  limit?: number;
+}
+
+/** A stored conversation. */
+export class Thread {
+  readonly #store: SessionStore;
+  readonly #key: string;
+
+  constructor(store: SessionStore, key: string) {
+    this.#store = store;
+    this.#key = check.text('key', key);
+  }
+
+  /** Oldest first. Takes no lock. */
+  async messages(page: ThreadPage = {}): Promise<ThreadMessage[]> {
+    check.knownOptions('page', page, ['after', 'last', 'limit']);
+    for (const [name, value] of Object.entries(page)) if (value !== undefined) check.wholeNumber(name, value);
+
+    return (await readEntries(this.#store, this.#key, page)).map((entry) => ({
+      position: typeof entry.position === 'number' ? entry.position : 0,
+      message: entry.message as JsonObject,
+      runId: typeof entry.run_id === 'string' ? entry.run_id : null,
+      recordedAt: typeof entry.recorded_at === 'string' ? entry.recorded_at : '',
+    }));
+  }
+
+  async count(): Promise<number> {
+    return countEntries(this.#store, this.#key);
+  }
+
+  /** Appends the messages together, and returns them with their positions. */
+  async record(messages: readonly JsonObject[], runId: string | null = null): Promise<ThreadMessage[]> {
+    const record = {
+      messages: check.list('messages', messages, check.object),
+      runId: check.textOrNull('runId', runId),
+    };
+    if (record.messages.length === 0) return [];
+
+    const first = await editEntries<{ position: number; recordedAt: string }>(this.#store, this.#key, { record });
+    return record.messages.map((message, index) => ({
+      position: first.position + index,
+      message,
+      runId,
+      recordedAt: first.recordedAt,
+    }));
+  }
+
+  /** Removes every message; positions restart at 1. */
+  async clear(): Promise<void> {
+    await editEntries(this.#store, this.#key, 'clear');
+  }
+}

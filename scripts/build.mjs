@@ -1,0 +1,62 @@
+// Builds the addon into prebuilds/ and the TypeScript into dist/, installing the tools first if need be.
+import { execFileSync, execSync } from 'node:child_process';
+import { copyFileSync, existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { fileURLToPath } from 'node:url';
+
+process.chdir(fileURLToPath(new URL('..', import.meta.url)));
+const require = createRequire(import.meta.url);
+
+// Standard output is left alone, because `npm pack` prints the tarball's name there.
+const toStderr = { stdio: ['ignore', 2, 2] };
+
+function installTools() {
+  if (existsSync('node_modules/esbuild')) return;
+  execSync('npm ci --include=dev --ignore-scripts --dry-run=false', toStderr);
+}
+
+function buildAddon() {
+  const cargo = [
+    'build',
+    '--release',
+    '--locked',
+    '-p',
+    'prism-harness-napi',
+    '--message-format=json-render-diagnostics',
+  ];
+  const messages = execFileSync('cargo', cargo, { stdio: ['ignore', 'pipe', 2], encoding: 'utf8', maxBuffer: 1 << 26 });
+  const library = messages
+    .trim()
+    .split('\n')
+    .flatMap((line) => JSON.parse(line).filenames ?? [])
+    .findLast((file) => /prism_harness_napi\.(so|dylib|dll)$/.test(file));
+
+  const libc = process.report.getReport().header.glibcVersionRuntime ? '-gnu' : '-musl';
+  const abi = { linux: libc, win32: '-msvc' }[process.platform] ?? '';
+  const addon = `prebuilds/prism-harness.${process.platform}-${process.arch}${abi}.node`;
+  mkdirSync('prebuilds', { recursive: true });
+  // Renamed into place: writing over a library that a process has loaded crashes that process.
+  copyFileSync(library, `${addon}.tmp`);
+  renameSync(`${addon}.tmp`, addon);
+}
+
+/** One CommonJS file, with an ES module over it, so that `import` and `require` share their classes. */
+function buildLibrary() {
+  require('esbuild').buildSync({
+    entryPoints: ['lib/index.ts'],
+    outdir: 'dist',
+    bundle: true,
+    platform: 'node',
+    target: 'node20',
+  });
+  const names = Object.keys(require('../dist/index.js')).join(', ');
+  const load = `import { createRequire } from 'node:module';\nconst library = createRequire(import.meta.url)('./index.js');`;
+  writeFileSync('dist/index.mjs', `${load}\nexport const { ${names} } = library;\nexport default library;\n`);
+
+  rmSync('dist/types', { recursive: true, force: true });
+  execFileSync(process.execPath, [require.resolve('typescript/bin/tsc'), '--emitDeclarationOnly'], toStderr);
+}
+
+installTools();
+buildAddon();
+buildLibrary();

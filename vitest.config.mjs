@@ -1,0 +1,11 @@
+import { defineConfig } from 'vitest/config';
+
+export default defineConfig({
+  test: {
+    include: ['__test__/**/*.test.{ts,mjs}'],
+    testTimeout: 60_000,
+    hookTimeout: 120_000,
+    // Node loads the built package itself, as it does for users.
+    server: { deps: { external: [/\/dist\/index\.m?js$/] } },
+  },
+});
