@@ -8,19 +8,29 @@ import { verifySessionLocks } from './session-lock.js';
 import { backingOf, unmodified } from './stores/file-session-store.js';
 import type { SessionStore } from './stores/session-store.js';
 
-export async function readEntries(store: SessionStore, key: string, page: object): Promise<JsonObject[]> {
+export function readEntries(store: SessionStore, key: string, page: object): Promise<JsonObject[]> {
   const operation = { thread: { messages: page } };
-  if (unmodified(store)) return read(store, key, { operation });
-  const log = await logBehind(store, key);
-  if (log) return runOnLog(log, key, stringify(operation));
-  return Object.keys(page).length > 0 ? read(store, key, { operation }) : entriesOf(key, await store.get(key));
+  const isPaged = Object.keys(page).length > 0;
+  return readThread(store, key, operation, async () =>
+    isPaged ? read(store, key, { operation }) : entriesOf(key, await store.get(key)),
+  );
 }
 
-export async function countEntries(store: SessionStore, key: string): Promise<number> {
-  const operation = { thread: 'count' };
+export function countEntries(store: SessionStore, key: string): Promise<number> {
+  return readThread(store, key, { thread: 'count' }, async () => entriesOf(key, await store.get(key)).length);
+}
+
+async function readThread<T>(
+  store: SessionStore,
+  key: string,
+  operation: Operation,
+  fromDocument: () => Promise<T>,
+): Promise<T> {
   if (unmodified(store)) return read(store, key, { operation });
+  const answer = await fromDocument();
+  // Asked afterwards, because a conversion may have emptied the document just before it was read.
   const log = await logBehind(store, key);
-  return log ? runOnLog(log, key, stringify(operation)) : entriesOf(key, await store.get(key)).length;
+  return log ? runOnLog(log, key, stringify(operation)) : answer;
 }
 
 export async function editEntries<T>(
