@@ -1,5 +1,7 @@
 // What the workloads store. Lists and threads are seeded with `put`, which every contender has.
-const WORDS = 'the order was shipped on Monday and "tracking" shows a delay near the depot so please check again'.split(' ');
+const WORDS = 'the order was shipped on Monday and "tracking" shows a delay near the depot so please check again'.split(
+  ' ',
+);
 const OTHER_WORDS = 'заказ отправлен 注文は月曜日に発送されました déjà vu 🚚 παραγγελία'.split(' ');
 
 /** A message of about 1 KB. */
@@ -32,7 +34,12 @@ export function tasksPayload(length, { done = 0 } = {}) {
   return { tasks: Array.from({ length }, task), next_id: length + 1 };
 }
 
-export const SMALL_VALUE = { mode: 'plan', model: 'a-model', provider: 'a-provider', run: { id: 'run-1', status: 'running' } };
+export const SMALL_VALUE = {
+  mode: 'plan',
+  model: 'a-model',
+  provider: 'a-provider',
+  run: { id: 'run-1', status: 'running' },
+};
 
 /** The least that a user's own store does: it keeps text, and its lock is free. */
 export function userWrittenStore() {

@@ -28,7 +28,9 @@ const peer = values.peer && { module: locate(values.peer) };
 
 const figure = (number) => Number(number.toPrecision(3)).toLocaleString('en-US');
 function printRow(name, variant, ...figures) {
-  console.log(`| ${name.padEnd(44)} | ${variant.padEnd(18)} | ${figures.map((text) => text.padStart(12)).join(' | ')} |`);
+  console.log(
+    `| ${name.padEnd(44)} | ${variant.padEnd(18)} | ${figures.map((text) => text.padStart(12)).join(' | ')} |`,
+  );
 }
 
 printRow('Workload', 'Store', 'Ours (µs)', 'Peer (µs)', 'Times faster');

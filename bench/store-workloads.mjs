@@ -52,12 +52,17 @@ const fleet = {
   async prepare({ module, directory, options, store }) {
     await store.put('key', tasksPayload(400));
     const script = new URL('drain-worker.mjs', import.meta.url);
-    const workers = ['a', 'b', 'c', 'd'].map((worker) => fork(script, [JSON.stringify({ module, directory, options, worker })]));
+    const workers = ['a', 'b', 'c', 'd'].map((worker) =>
+      fork(script, [JSON.stringify({ module, directory, options, worker })]),
+    );
     const hear = () => Promise.all(workers.map(async (worker) => (await once(worker, 'message'))[0]));
     await hear();
     return async () => {
       for (const worker of workers) worker.send('go');
-      assert.equal((await hear()).reduce((sum, finished) => sum + finished), 400);
+      assert.equal(
+        (await hear()).reduce((sum, finished) => sum + finished),
+        400,
+      );
     };
   },
 };
@@ -69,8 +74,24 @@ export const storeWorkloads = [
     steps: 500,
     prepare: ({ store }) => store.put('key', SMALL_VALUE).then(() => () => store.get('key')),
   },
-  { name: 'empty withLock', variants: SYNCED, steps: 300, prepare: ({ store }) => () => store.withLock('key', () => {}) },
-  { name: 'put, small value', variants: BOTH, steps: 100, prepare: ({ store }) => () => store.put('key', SMALL_VALUE) },
+  {
+    name: 'empty withLock',
+    variants: SYNCED,
+    steps: 300,
+    prepare:
+      ({ store }) =>
+      () =>
+        store.withLock('key', () => {}),
+  },
+  {
+    name: 'put, small value',
+    variants: BOTH,
+    steps: 100,
+    prepare:
+      ({ store }) =>
+      () =>
+        store.put('key', SMALL_VALUE),
+  },
   claimAndRelease(50, 40),
   claimAndRelease(1000, 20),
   claimAndRelease(10_000, 6),
@@ -100,7 +121,9 @@ export const storeWorkloads = [
   onThread('count, 2,000 messages', 2000, 20, SYNCED, (thread) => thread.count()),
   onThread('messages, 2,000 messages', 2000, 10, SYNCED, (thread) => thread.messages()),
   {
-    ...onThread('100 records at once', 1, 1, SYNCED, (thread) => Promise.all(Array.from({ length: 100 }, () => thread.record(NEXT)))),
+    ...onThread('100 records at once', 1, 1, SYNCED, (thread) =>
+      Promise.all(Array.from({ length: 100 }, () => thread.record(NEXT))),
+    ),
     warmUp: false,
   },
   fleet,

@@ -22,7 +22,10 @@ export type HarnessErrorCode =
   | 'task_outcome_invalid'
   | 'session_lock_lost'
   | 'invalid_argument'
-  | 'limit_exceeded';
+  | 'limit_exceeded'
+  | 'approval_not_pending'
+  | 'parked_elsewhere'
+  | 'model_step_failed';
 
 export interface HarnessErrorOptions {
   cause?: unknown;
@@ -148,6 +151,24 @@ export class HarnessError extends Error {
 
   static taskOutcomeInvalid(where: string, given: unknown): HarnessError {
     return refusal('task_outcome_invalid', `[${where}] takes the outcome "done" or "failed", not [${shown(given)}].`);
+  }
+
+  static approvalNotPending(id: string, detail: string): HarnessError {
+    return refusal('approval_not_pending', `The approval [${id}] cannot be answered: ${detail}.`);
+  }
+
+  static parkedElsewhere(id: string): HarnessError {
+    return refusal(
+      'parked_elsewhere',
+      `The call [${id}] was left open by another runtime, in rows that this one does not fully understand. Finish it there, or record a tool_result for it.`,
+    );
+  }
+
+  static modelStepFailed(finishReason: string): HarnessError {
+    return refusal(
+      'model_step_failed',
+      `The model's step finished as [${finishReason}], so its tool calls were not run.`,
+    );
   }
 
   static invalidArgument(detail: string): HarnessError {

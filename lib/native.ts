@@ -55,6 +55,7 @@ interface Addon {
   setCacheLimit(bytes: number): void;
   applyRule(key: string, payload: string, operation: string, now: number): Ruling;
   continueThread(key: string, count: number, operation: string, now: number): Ruling;
+  decide(question: string): Outcome;
   checkPayload(payload: string): Failure | null;
   participantTypeDigest(type: string): string;
   spendSteps(spent: Spent, steps: number): Spent;

@@ -1,5 +1,6 @@
 // The lock on a whole session, and which of those locks the running code is inside.
 import { AsyncLocalStorage } from 'node:async_hooks';
+import type { RunContext } from './runtime/run-context.js';
 import { HarnessError } from './errors.js';
 import { throwIfFailed } from './outcome.js';
 import { backingOf } from './stores/file-session-store.js';
@@ -24,6 +25,7 @@ interface Hold {
   /** Those who entered through this hold queue here, and the store's lock lasts until they have left. */
   readonly guests: Set<Promise<unknown>>;
   readonly guestQueue: KeyedMutex;
+  context?: RunContext;
 }
 
 const enclosingHolds = new AsyncLocalStorage<readonly Hold[]>();
@@ -41,6 +43,11 @@ export function verifySessionLocks(): void {
       throwIfFailed(backingOf(store)?.files.verifyHeld(request.key, JSON.stringify(request.key)) ?? null);
     }
   }
+}
+
+/** The innermost turn that the running code is part of; its subagents spend from its context. */
+export function enclosingTurn(): { context?: RunContext } | undefined {
+  return openEnclosingHolds().findLast(({ request }) => request.kind === 'turn');
 }
 
 export function withSessionLock<T>(request: LockRequest, callback: () => T | Promise<T>): Promise<T> {

@@ -2,6 +2,7 @@ import * as check from './arguments.js';
 import { edit, read } from './driver.js';
 import { isJsonObject, type JsonObject } from './json.js';
 import { native } from './native.js';
+import { pendingApprovalsIn, type PendingApproval } from './runtime/approvals.js';
 import { verifySessionLocks, withSessionLock, type LockRequest } from './session-lock.js';
 import type { SessionStore } from './stores/session-store.js';
 import { checkLock, LOCK_TTL_SECONDS, LOCK_WAIT_SECONDS } from './stores/store-arguments.js';
@@ -101,6 +102,16 @@ export class Session {
 
   tasks(options: StoreTaskSourceOptions = {}): StoreTaskSource {
     return new StoreTaskSource(this.#durable, `${this.key()}:tasks`, options);
+  }
+
+  /** The calls that wait for a person, oldest first. Takes no lock. */
+  pendingApprovals(): Promise<PendingApproval[]> {
+    return pendingApprovalsIn(this.thread());
+  }
+
+  /** @internal */
+  get durableStore(): SessionStore {
+    return this.#durable;
   }
 
   async capability(name: string): Promise<JsonObject | null> {

@@ -50,13 +50,26 @@ export class Thread {
 
   /** Appends the messages together, and returns them with their positions. */
   async record(messages: readonly JsonObject[], runId: string | null = null): Promise<ThreadMessage[]> {
+    return (await this.recordIf(null, messages, runId)) ?? [];
+  }
+
+  /** Records only onto a thread of `ifCount` messages, if that is given, and otherwise returns null. @internal */
+  async recordIf(
+    ifCount: number | null,
+    messages: readonly JsonObject[],
+    runId: string | null,
+  ): Promise<ThreadMessage[] | null> {
     const record = {
+      ifCount,
       messages: check.list('messages', messages, check.object),
       runId: check.textOrNull('runId', runId),
     };
     if (record.messages.length === 0) return [];
 
-    const first = await editEntries<{ position: number; recordedAt: string }>(this.#store, this.#key, { record });
+    const first = await editEntries<{ position: number; recordedAt: string } | null>(this.#store, this.#key, {
+      record,
+    });
+    if (first === null) return null;
     return record.messages.map((message, index) => ({
       position: first.position + index,
       message,

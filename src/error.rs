@@ -49,6 +49,14 @@ pub enum Error {
     #[error("the lease on task {id} cannot be extended: {reason}")]
     LeaseNotExtendable { id: Text, reason: Text },
 
+    /// An answer was given for a call that is not waiting for one.
+    #[error("approval {id} is not pending: {detail}")]
+    ApprovalNotPending { id: Text, detail: &'static str },
+
+    /// A call was left open by a runtime whose rows we do not fully understand.
+    #[error("call {id} was parked by another runtime")]
+    ParkedElsewhere { id: Text },
+
     /// The operating system refused a call.
     #[error("{syscall} {}: {source}", path.display())]
     Io { syscall: &'static str, path: PathBuf, source: Arc<io::Error> },

@@ -18,6 +18,8 @@ pub fn describe(error: &Error) -> String {
             ("taskLeaseNotHeld", format!("[{id},{worker},{}]", json!(detail)))
         }
         Error::LeaseNotExtendable { id, reason } => ("leaseNotExtendable", format!("[{id},{reason}]")),
+        Error::ApprovalNotPending { id, detail } => ("approvalNotPending", format!("[{id},{}]", json!(detail))),
+        Error::ParkedElsewhere { id } => ("parkedElsewhere", format!("[{id}]")),
         Error::Io { syscall, path, source } => {
             ("io", json!([node_errno(source), syscall, path.to_string_lossy()]).to_string())
         }

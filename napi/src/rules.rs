@@ -2,7 +2,7 @@
 
 use napi_derive::napi;
 use prism_harness::rules::thread::Transcript;
-use prism_harness::rules::{Document, Operation, session};
+use prism_harness::rules::{Document, Operation, session, turn};
 use prism_harness::{Result, json};
 
 use crate::outcome::{Failure, JsText, Outcome, outcome};
@@ -39,6 +39,11 @@ fn rule(key: &str, operation: &str, now: f64, load: impl FnOnce(&Operation) -> R
         load(&operation).and_then(apply).map_err(|error| error.within(format_args!("key [{key}]")))
     });
     Ruling { payload, outcome: outcome(answer) }
+}
+
+#[napi(catch_unwind)]
+pub fn decide(question: String) -> Outcome {
+    outcome(turn::decide(&question))
 }
 
 #[napi(catch_unwind)]

@@ -22,6 +22,10 @@ impl Fields {
         self.0.get(name).map(String::as_str)
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &Text> {
+        self.0.keys()
+    }
+
     /// The member, if it is a string.
     pub fn text(&self, name: &Text) -> Option<Text> {
         serde_json::from_str(self.get(name)?).ok()

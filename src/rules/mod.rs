@@ -5,6 +5,7 @@ mod document;
 pub mod session;
 pub mod tasks;
 pub mod thread;
+pub mod turn;
 
 use serde::Deserialize;
 

@@ -1,0 +1,81 @@
+import { isJsonObject, stringify, type JsonObject } from '../json.js';
+import type { Thread, ThreadMessage } from '../thread.js';
+import { refusalMessage } from './results.js';
+
+function callsOf(message: JsonObject): JsonObject[] {
+  return message.type === 'assistant' && Array.isArray(message.tool_calls)
+    ? message.tool_calls.filter(isJsonObject)
+    : [];
+}
+
+/** The entries of the turn that has not finished: all since the last prompt or final answer. */
+export function unfinishedTurn(entries: readonly ThreadMessage[]): ThreadMessage[] {
+  const endsTurn = ({ message }: ThreadMessage): boolean =>
+    message.type === 'user' || (message.type === 'assistant' && callsOf(message).length === 0);
+  return entries.slice(entries.findLastIndex(endsTurn) + 1);
+}
+
+export function bare(entries: readonly ThreadMessage[]): JsonObject[] {
+  return entries.map((entry) => entry.message);
+}
+
+/** A thread as one turn knows it: read once, and again only if someone else has written to it. */
+export class Conversation {
+  readonly #thread: Thread;
+  #entries: ThreadMessage[];
+
+  private constructor(thread: Thread, entries: ThreadMessage[]) {
+    this.#thread = thread;
+    this.#entries = entries;
+  }
+
+  static async read(thread: Thread): Promise<Conversation> {
+    return new Conversation(thread, await thread.messages());
+  }
+
+  get entries(): readonly ThreadMessage[] {
+    return this.#entries;
+  }
+
+  async record(messages: readonly JsonObject[], runId: string): Promise<ThreadMessage[]> {
+    // Copies, so that what a tool or a client later does to its own objects is not replayed as history.
+    const added = await this.#thread.record(JSON.parse(stringify(messages)) as JsonObject[], runId);
+    const expected = (this.#entries.at(-1)?.position ?? 0) + 1;
+    if (added.length === 0 || added[0]?.position === expected) this.#entries.push(...added);
+    else this.#entries = await this.#thread.messages();
+    return added;
+  }
+
+  /**
+   * The messages as a provider accepts them. Other writers can leave a call unanswered or put a message
+   * between a call and its result; here each call is followed by one result. The thread is not rewritten.
+   */
+  forModel(): JsonObject[] {
+    const messages: JsonObject[] = [];
+    let unanswered: JsonObject[] = [];
+    let heldBack: JsonObject[] = [];
+    const closeStep = (): void => {
+      for (const { id, name } of unanswered)
+        messages.push(refusalMessage({ id: id as string, name: name as string }, 'interrupted'));
+      messages.push(...heldBack);
+      [unanswered, heldBack] = [[], []];
+    };
+    const answers = (result: unknown): boolean => {
+      const index = unanswered.findIndex((call) => isJsonObject(result) && call.id === result.tool_call_id);
+      return index >= 0 && unanswered.splice(index, 1).length > 0;
+    };
+
+    for (const { message } of this.#entries) {
+      if (message.type === 'assistant') {
+        closeStep();
+        unanswered = callsOf(message);
+      } else if (message.type === 'tool_result') {
+        for (const result of Array.isArray(message.tool_results) ? message.tool_results : [message]) answers(result);
+      }
+      const interrupts = message.type === 'user' && (unanswered.length > 0 || heldBack.length > 0);
+      (interrupts ? heldBack : messages).push(message);
+    }
+    closeStep();
+    return messages;
+  }
+}

@@ -1,0 +1,90 @@
+// What a parked turn needs besides its thread, kept in the durable slot under `<session key>:turn`.
+import { RunBudget, RunLedger } from '../budget.js';
+import { HarnessError } from '../errors.js';
+import type { JsonObject } from '../json.js';
+import { verifySessionLocks } from '../session-lock.js';
+import type { Session } from '../session.js';
+import type { ThreadMessage } from '../thread.js';
+import { RunContext } from './run-context.js';
+
+export interface TurnSettings {
+  mode: string;
+  provider: string;
+  model: string;
+  tools: string[];
+}
+
+export interface TurnNotes extends TurnSettings {
+  /** Which assistant message was parked. */
+  step: string;
+  /** The approved calls of that step that have begun to run. */
+  started: string[];
+  root_run_id: string;
+  parent_run_id: string | null;
+  depth: number;
+  /** As `RunBudget.fromConfig` reads it; null is no limit. */
+  budget: Record<'max_steps' | 'max_cost_usd' | 'max_seconds', number | null>;
+  spent: { steps: number; cost_usd: number; unmetered: number; seconds: number };
+}
+
+/** A position alone could name a later message, once the thread has been cleared. */
+export function stepId({ position, runId, recordedAt }: ThreadMessage): string {
+  return `${position}:${runId ?? recordedAt}`;
+}
+
+/** The notes, if they belong to one of these entries. */
+export async function readNotes(session: Session, turn: readonly ThreadMessage[]): Promise<TurnNotes | undefined> {
+  const key = `${session.key()}:turn`;
+  const notes = turn.length > 0 ? ((await session.durableStore.get(key)) as TurnNotes | null) : null;
+  if (notes === null) return undefined;
+  if (
+    typeof notes.step !== 'string' ||
+    !Array.isArray(notes.started) ||
+    !Array.isArray(notes.tools) ||
+    !notes.budget ||
+    !notes.spent
+  ) {
+    throw HarnessError.unmappableContent(`key [${key}] does not say which approved calls have started`);
+  }
+  return turn.some((entry) => stepId(entry) === notes.step) ? notes : undefined;
+}
+
+export async function writeNotes(
+  session: Session,
+  step: string,
+  started: string[],
+  settings: TurnSettings,
+  context: RunContext,
+): Promise<void> {
+  const { ledger, budget } = context;
+  const notes: TurnNotes = {
+    step,
+    started,
+    ...settings,
+    root_run_id: context.rootRunId,
+    parent_run_id: context.parentRunId,
+    depth: context.depth,
+    budget: { max_steps: budget.maxSteps, max_cost_usd: budget.maxCostUsd, max_seconds: budget.maxSeconds },
+    spent: {
+      steps: ledger.steps,
+      cost_usd: Math.min(ledger.costUsd, Number.MAX_VALUE),
+      unmetered: ledger.unmeteredRuns,
+      seconds: ledger.elapsedSeconds(),
+    },
+  };
+  verifySessionLocks();
+  await session.durableStore.put(`${session.key()}:turn`, notes as unknown as JsonObject);
+}
+
+/** The context that the turn was parked with. Time spent waiting for a person is not counted. */
+export function restoreContext(notes: TurnNotes): RunContext {
+  const ledger = new RunLedger(notes.root_run_id, Date.now() - notes.spent.seconds * 1000);
+  return new RunContext(ledger, RunBudget.fromConfig(notes.budget, Infinity), notes.parent_run_id, notes.depth);
+}
+
+/** Raises a ledger to what the turn has already spent. One that was there at the time has it all. */
+export function carryOver(ledger: RunLedger, steps: number, notes: TurnNotes | undefined): void {
+  ledger.recordSteps(Math.max(steps, notes?.spent.steps ?? 0) - ledger.steps);
+  ledger.recordCost((notes?.spent.cost_usd ?? 0) - ledger.costUsd);
+  if (notes?.spent.unmetered && ledger.unmeteredRuns === 0) ledger.recordCost(null);
+}

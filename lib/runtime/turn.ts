@@ -1,0 +1,207 @@
+import { RunBudget, RunLedger } from '../budget.js';
+import { HarnessError } from '../errors.js';
+import type { JsonObject } from '../json.js';
+import type { AgentMode } from '../modes.js';
+import { verifySessionLocks } from '../session-lock.js';
+import type { Session } from '../session.js';
+import type { ThreadMessage } from '../thread.js';
+import type { AgentRuntimeOptions } from './agent-runtime.js';
+import { toApproval, type PendingApproval } from './approvals.js';
+import { bare, Conversation, unfinishedTurn } from './conversation.js';
+import { narrowest, planStep, planTakeOver, type Plan } from './decisions.js';
+import { assistantMessage } from './llm.js';
+import { messageWithoutRunning, refusalMessage } from './results.js';
+import { MAX_DEPTH, RunContext } from './run-context.js';
+import { Toolbox } from './toolbox.js';
+import { carryOver, readNotes, restoreContext, stepId, writeNotes, type TurnSettings } from './turn-notes.js';
+
+export interface TurnRequest {
+  session: Session;
+  runId: string;
+  prompt: string;
+  toolNames: readonly string[] | undefined;
+  context: RunContext | undefined;
+}
+
+export interface Ending {
+  text: string;
+  finishReason: string;
+  pendingApprovals: PendingApproval[];
+  stoppedBecause: string | null;
+}
+
+/** What the thread held unfinished when the turn began. */
+interface Inheritance {
+  messages: JsonObject[];
+  plan: Plan;
+  step: string;
+  started: string[];
+}
+
+/** One `send`, under the session's lock. It carries out plans; src/rules/turn/ makes them. */
+export class Turn {
+  /** The names of the tools that were run, in order. */
+  readonly toolCalls: string[] = [];
+
+  private constructor(
+    private readonly options: AgentRuntimeOptions,
+    private readonly request: TurnRequest,
+    private readonly conversation: Conversation,
+    private readonly inherited: Inheritance,
+    private readonly mode: AgentMode,
+    /** This session's own steps, which the mode caps whatever the tree's budget is. */
+    private readonly ownSteps: RunLedger,
+    readonly settings: TurnSettings,
+    readonly context: RunContext,
+  ) {}
+
+  /** Reads and decides, and writes nothing. */
+  static async prepare(options: AgentRuntimeOptions, request: TurnRequest): Promise<Turn> {
+    const { session, runId, prompt } = request;
+    const conversation = await Conversation.read(session.thread());
+    const unfinished = unfinishedTurn(conversation.entries);
+    const steps = unfinished.filter(({ message }) => message.type === 'assistant');
+    const notes = await readNotes(session, steps);
+
+    const step = steps.map(stepId).at(-1) ?? '';
+    const started = notes?.step === step ? notes.started : [];
+    const messages = bare(unfinished);
+    const inherited = { messages, step, started, plan: planTakeOver(messages, started, prompt !== '') };
+
+    // The notes stand in for an ephemeral slot that is lost, or that belongs to another process.
+    const resumed = prompt === '' ? notes : undefined;
+    const mode = options.modes.resolve((await session.mode()) ?? resumed?.mode);
+    const settings = {
+      mode: mode.name,
+      provider: (await session.provider()) ?? resumed?.provider ?? 'unknown',
+      model: (await session.model()) ?? resumed?.model ?? 'unknown',
+      tools: narrowest(mode.tools, resumed?.tools, request.toolNames),
+    };
+
+    const context =
+      request.context ?? (resumed ? restoreContext(resumed) : RunContext.root(runId, new RunBudget(mode.maxSteps)));
+    if (context.tooDeep())
+      throw HarnessError.runNotPermitted(
+        `Runs nest ${MAX_DEPTH} deep at most, and this one is at depth ${context.depth}.`,
+      );
+    const ownSteps = new RunLedger(runId);
+    if (prompt === '') {
+      ownSteps.recordSteps(steps.length);
+      carryOver(context.ledger, steps.length, resumed);
+    }
+    return new Turn(options, request, conversation, inherited, mode, ownSteps, settings, context);
+  }
+
+  async run(): Promise<Ending> {
+    const { session, prompt } = this.request;
+    const hasPrompt = prompt !== '';
+    if (hasPrompt) {
+      const closing = this.inherited.plan.actions.map((action) => messageWithoutRunning(action, 'abandoned'));
+      await this.#record([...closing, { type: 'user', content: prompt }]);
+      this.inherited.messages.push(...closing);
+    }
+    const toolbox = await Toolbox.open(
+      session,
+      this.mode,
+      this.settings.tools,
+      this.options.tools,
+      this.options.authorizer,
+    );
+    let { plan } = this.inherited;
+    let pendingApprovals: PendingApproval[] = [];
+    if (!hasPrompt) {
+      pendingApprovals = await this.#carryOut(plan, toolbox);
+      this.inherited.messages = bare(unfinishedTurn(this.conversation.entries));
+    }
+
+    let text = '';
+    while (pendingApprovals.length === 0) {
+      const stoppedBecause =
+        this.context.ledger.exhaustion(this.context.budget) ??
+        this.ownSteps.exhaustion(new RunBudget(this.mode.maxSteps));
+      if (stoppedBecause !== null) return { text, finishReason: 'budget_exhausted', pendingApprovals, stoppedBecause };
+
+      const { assistant, finishReason, entry } = await this.#askModel(toolbox);
+      text = assistant.content as string;
+      if (assistant.tool_calls.length === 0) return { text, finishReason, pendingApprovals, stoppedBecause: null };
+
+      plan = planStep({
+        messages: this.inherited.messages,
+        hasPrompt,
+        assistant,
+        finishReason,
+        offered: toolbox.names,
+        gated: toolbox.gated,
+      });
+      pendingApprovals = await this.#carryOut(plan, toolbox, finishReason);
+      if (pendingApprovals.length > 0) await this.#park(entry, pendingApprovals);
+    }
+    return { text, finishReason: 'awaiting_approval', pendingApprovals, stoppedBecause: null };
+  }
+
+  async #askModel(
+    toolbox: Toolbox,
+  ): Promise<{ assistant: ReturnType<typeof assistantMessage>; finishReason: string; entry: ThreadMessage }> {
+    const { provider, model } = this.settings;
+    const { client } = this.options;
+    const messages = this.conversation.forModel();
+    const response = await client({
+      systemPrompt: this.mode.systemPrompt,
+      messages,
+      tools: [...toolbox.offered],
+      provider,
+      model,
+    });
+    this.ownSteps.recordSteps(1);
+    this.context.ledger.recordSteps(1);
+    this.context.ledger.recordCost(response?.costUsd ?? null);
+
+    const assistant = assistantMessage(response);
+    const [entry] = await this.#record([assistant]);
+    return { assistant, finishReason: String(response.finishReason ?? 'stop'), entry: entry as ThreadMessage };
+  }
+
+  /** Gives each action its result. Returns the calls that still wait, unless the step ends early and closes them too. */
+  async #carryOut({ actions, waiting }: Plan, toolbox: Toolbox, finishReason = ''): Promise<PendingApproval[]> {
+    const { session } = this.request;
+    let failure: HarnessError | undefined;
+    let results: JsonObject[] = [];
+    const whyNot = (): 'abandoned' | 'cancelled' | undefined =>
+      failure ? 'abandoned' : this.context.ledger.cancelled ? 'cancelled' : undefined;
+
+    for (const action of actions) {
+      if (action.verdict !== 'run' || whyNot()) {
+        results.push(messageWithoutRunning(action, whyNot() ?? 'abandoned'));
+        if (action.verdict === 'refuse' && action.why === 'unknownTool') failure ??= toolbox.notAvailable(action.call);
+        if (action.verdict === 'refuse' && action.why === 'modelFailed')
+          failure ??= HarnessError.modelStepFailed(finishReason);
+        continue;
+      }
+      // Before anything can crash the process, store what is known and that this call is about to start.
+      await this.#record(results);
+      if (action.approved) {
+        this.inherited.started.push(action.call.id);
+        await writeNotes(session, this.inherited.step, this.inherited.started, this.settings, this.context);
+      }
+      verifySessionLocks();
+      this.toolCalls.push(action.call.name);
+      const outcome = await toolbox.run(action.call);
+      [results, failure] = [[outcome.message], outcome.failure];
+    }
+
+    const endedBy = whyNot();
+    await this.#record(endedBy ? [...results, ...waiting.map((call) => refusalMessage(call, endedBy))] : results);
+    if (failure) throw failure;
+    return endedBy ? [] : waiting.map(toApproval);
+  }
+
+  /** The notes come first, so that no request can be answered without them. */
+  async #park(step: ThreadMessage, approvals: PendingApproval[]): Promise<void> {
+    await writeNotes(this.request.session, stepId(step), [], this.settings, this.context);
+    await this.#record([{ type: 'tool_approval_request', approvals: approvals.map((approval) => ({ ...approval })) }]);
+  }
+
+  #record(messages: readonly JsonObject[]): Promise<ThreadMessage[]> {
+    return this.conversation.record(messages, this.request.runId);
+  }
+}
