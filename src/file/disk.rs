@@ -5,8 +5,6 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use fs2::FileExt;
-
 use super::platform;
 
 /// Which file this is, among those that exist now.
@@ -71,7 +69,7 @@ impl Disk for RealDisk {
             .open(path)?;
         if access == Access::Create {
             // Tells the sweeper that the writer lives. Without it the sweeper goes by pid and age.
-            _ = file.try_lock_exclusive();
+            _ = platform::try_lock(&file);
         }
         Ok(Box::new(file))
     }

@@ -6,7 +6,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use windows_sys::Win32::Foundation::{ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION};
-use windows_sys::Win32::Storage::FileSystem::{FILE_ATTRIBUTE_NORMAL, FILE_ATTRIBUTE_TEMPORARY, LockFile};
+use windows_sys::Win32::Storage::FileSystem::{
+    FILE_ATTRIBUTE_NORMAL, FILE_ATTRIBUTE_TEMPORARY, FILE_FLAG_BACKUP_SEMANTICS, LockFile,
+};
 
 use crate::file::disk::{Pin, Stat};
 
@@ -14,7 +16,8 @@ use crate::file::disk::{Pin, Stat};
 const EPOCH_TICKS: i128 = 116_444_736_000_000_000;
 
 pub fn stat_path(path: &Path) -> io::Result<Stat> {
-    stat_file(&OpenOptions::new().access_mode(0).open(path)?)
+    // Without this flag a directory cannot be opened.
+    stat_file(&OpenOptions::new().access_mode(0).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(path)?)
 }
 
 pub fn stat_file(file: &File) -> io::Result<Stat> {
@@ -50,7 +53,7 @@ fn retry_while_shared<T>(call: impl Fn() -> io::Result<T>) -> io::Result<T> {
     loop {
         match call() {
             Err(error) if is_shared(&error) && Instant::now() < give_up_at => {
-                std::thread::sleep(Duration::from_millis(5))
+                std::thread::sleep(Duration::from_millis(5));
             }
             outcome => return outcome,
         }
@@ -64,7 +67,13 @@ fn is_shared(error: &io::Error) -> bool {
 /// A lock file that is being deleted refuses to be created with a permission error, for a moment.
 pub fn create_lock_file(path: &Path, marked: bool) -> io::Result<File> {
     let attributes = if marked { FILE_ATTRIBUTE_TEMPORARY } else { FILE_ATTRIBUTE_NORMAL };
-    retry_while_shared(|| OpenOptions::new().read(true).write(true).create_new(true).attributes(attributes).open(path))
+    retry_while_shared(|| {
+        match OpenOptions::new().read(true).write(true).create_new(true).attributes(attributes).open(path) {
+            // A later release's lock directory gives the same error, and must be waited for.
+            Err(_) if path.is_dir() => Err(ErrorKind::AlreadyExists.into()),
+            outcome => outcome,
+        }
+    })
 }
 
 pub fn is_marked(metadata: &Metadata) -> bool {
