@@ -67,5 +67,7 @@ impl Envelope {
 
 fn open<'a, P: Deserialize<'a>>(text: &'a str, wrap: fn(P) -> Document) -> Result<(Option<Document>, Option<Millis>)> {
     let stored: Stored<P> = json::parse(text)?;
-    Ok((stored.payload.map(wrap), stored.expires_at.and_then(json::number).map(time::from_either_unit)))
+    // An infinite expiry could not be written back as JSON.
+    let expires_at = stored.expires_at.and_then(json::number).map(time::from_either_unit);
+    Ok((stored.payload.map(wrap), expires_at.map(|expiry| expiry.clamp(0.0, Millis::MAX))))
 }
