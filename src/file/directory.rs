@@ -36,10 +36,7 @@ impl Directory {
     pub fn create(&self) -> Result<()> {
         let missing: Vec<_> = self.path.ancestors().take_while(|path| self.disk.stat(path).is_err()).collect();
         self.disk.create_directory(&self.path).during("mkdir", &self.path)?;
-        for parent in missing.iter().filter_map(|created| created.parent()).filter(|_| self.sync) {
-            self.disk.sync_directory(parent).during("fsync", parent)?;
-        }
-        Ok(())
+        missing.iter().filter_map(|created| created.parent()).try_for_each(|parent| self.sync_directory(parent))
     }
 
     /// Makes a file, first restoring the directory if someone has removed it.
@@ -65,7 +62,8 @@ impl Directory {
         let mut file = self.create_file(&draft, || self.disk.open(&draft, Access::Create))?;
         let publish = || {
             write(file.as_mut(), bytes, content).during("write", &draft)?;
-            file.mark_written().during("futime", &draft)?;
+            // Mounts that give every file one owner refuse this. The file's id still tells it from the last.
+            _ = file.mark_written();
             self.sync_file(file.as_mut(), &draft)?;
             fence()?;
             self.disk.rename(&draft, target).during("rename", &draft)
@@ -79,7 +77,9 @@ impl Directory {
     }
 
     pub fn remove(&self, path: &Path, aftermath: &mut Aftermath) -> Result<()> {
-        aftermath.renamed |= self.disk.remove(path).if_present("unlink", path)?.is_some();
+        self.disk.remove(path).if_present("unlink", path)?;
+        // Even a file that was already gone: whoever removed it may not have synced.
+        aftermath.renamed = true;
         Ok(())
     }
 
@@ -89,10 +89,23 @@ impl Directory {
 
     /// Makes the renames so far durable.
     pub fn settle(&self, aftermath: &mut Aftermath) -> Result<()> {
-        if std::mem::take(&mut aftermath.renamed) && self.sync {
-            self.disk.sync_directory(&self.path).during("fsync", &self.path)?;
+        if std::mem::take(&mut aftermath.renamed) { self.sync_names() } else { Ok(()) }
+    }
+
+    /// Makes every name durable, those too that another writer has changed and not synced.
+    pub fn sync_names(&self) -> Result<()> {
+        self.sync_directory(&self.path)
+    }
+
+    fn sync_directory(&self, path: &Path) -> Result<()> {
+        if !self.sync {
+            return Ok(());
         }
-        Ok(())
+        match self.disk.sync_directory(path) {
+            // Some shared folders and network file systems have no directory sync.
+            Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
+            outcome => outcome.if_present("fsync", path).map(drop),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reading and replacing document files, through the cache.
 
+use std::io::ErrorKind;
 use std::path::Path;
 
 use super::address::Address;
@@ -66,12 +67,26 @@ impl Directory {
     pub fn forget(&self, address: &Address, aftermath: &mut Aftermath) -> Result<()> {
         // The document goes last: it holds the key, which a log does not.
         self.remove(&address.log_index(), aftermath)?;
-        self.remove(&address.log(), aftermath)?;
-        self.settle(aftermath)?;
+        self.remove_log(address, aftermath)?;
         cache::with_entry(&address.document, |entry| {
             aftermath.replaced.extend(entry.take().and_then(|cached| cached.pin));
             self.remove(&address.document, aftermath)
         })
+    }
+
+    /// Empties the document first, or a crash would bring back whatever messages the log was hiding there.
+    fn remove_log(&self, address: &Address, aftermath: &mut Aftermath) -> Result<()> {
+        let log = address.log();
+        if self.disk.stat(&log).if_present("stat", &log)?.is_none() {
+            return Ok(());
+        }
+        match self.put(address, Envelope::empty(Kind::Thread), &|| Ok(()), aftermath) {
+            // Forgetting is how a full disk gets room again.
+            Err(error) if error.is_io(ErrorKind::StorageFull) || error.is_io(ErrorKind::QuotaExceeded) => {}
+            emptied => emptied.and_then(|()| self.settle(aftermath))?,
+        }
+        self.remove(&log, aftermath)?;
+        self.settle(aftermath)
     }
 
     fn with_entry<T>(

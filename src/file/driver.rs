@@ -95,6 +95,7 @@ impl Driver {
         if last_writer.is_none() {
             return Ok(answers);
         }
+        log.secure_name()?;
 
         let hidden = transcript(&mut beside.envelope.document);
         hidden.drop_open_step_note();
@@ -125,8 +126,10 @@ impl Driver {
     ) -> Result<Answers> {
         if !opened.exists {
             opened.save(fence, aftermath)?;
-            self.directory.settle(aftermath)?;
         }
+        // The log must not outlast the document that holds its key, whose writer may not have synced yet.
+        self.directory.sync_names()?;
+        aftermath.renamed = false;
         let had_messages = transcript(&mut opened.envelope.document).len() > 0;
         let (answers, last_writer) = apply_all(address, batch, &mut opened.envelope.document);
         if last_writer.is_none() {
@@ -137,7 +140,7 @@ impl Driver {
         whole.clear();
         opened.envelope.document.take_changed();
         // The edit has happened, and a caller told otherwise would repeat it. The log hides the old copy.
-        if had_messages && opened.save(fence, aftermath).is_err() {
+        if had_messages && opened.save(fence, aftermath).and_then(|()| self.directory.settle(aftermath)).is_err() {
             opened.distrust();
         }
         Ok(answers)
@@ -147,9 +150,10 @@ impl Driver {
         let bytes = whole.entries().map(str::len).sum();
         let file =
             self.directory.replace(&address.log(), bytes, |out| log::write_entries(whole, out), fence, aftermath)?;
+        // Before the count is noted, because an append that finds the count syncs the log but not its name.
+        self.directory.settle(aftermath)?;
         log::note_count(&self.directory, address, file.as_ref(), whole.len());
-        // Under the lock, because the next holder's append syncs the log but not its name.
-        self.directory.settle(aftermath)
+        Ok(())
     }
 }
 

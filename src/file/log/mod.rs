@@ -26,6 +26,8 @@ pub struct Log<'a> {
     stat: Stat,
     /// Where the finished lines end.
     end: u64,
+    /// Whether `count` found an index of exactly this log, which we write only once its name is durable.
+    indexed: bool,
 }
 
 impl<'a> Log<'a> {
@@ -34,11 +36,12 @@ impl<'a> Log<'a> {
         let Some(mut file) = directory.disk.open(&path, access).if_present("open", &path)? else { return Ok(None) };
         let stat = file.stat().during("fstat", &path)?;
         let end = lines::after_nth_break_before(file.as_mut(), stat.len, 1).during("read", &path)?;
-        Ok(Some(Self { directory, address, path, file, stat, end }))
+        Ok(Some(Self { directory, address, path, file, stat, end, indexed: false }))
     }
 
     pub fn count(&mut self) -> Result<u64> {
         if let Some(count) = index::read(self.directory.disk.as_ref(), &self.address.log_index(), &self.stat) {
+            self.indexed = true;
             return Ok(count);
         }
         // Someone else wrote last, so a blank or damaged line may be among these.
@@ -57,20 +60,31 @@ impl<'a> Log<'a> {
         Ok(pages.finish())
     }
 
+    /// The log's maker may have died before syncing the directory, or be a port that never does.
+    pub fn secure_name(&self) -> Result<()> {
+        if self.indexed { Ok(()) } else { self.directory.sync_names() }
+    }
+
     /// Adds a continuation's entries. A failure takes them out again.
     pub fn append(&mut self, continuation: &Transcript, fence: Fence) -> Result<()> {
         fence()?;
         if self.end < self.stat.len {
-            self.file.truncate(self.end).during("ftruncate", &self.path)?;
+            self.trim()?;
         }
         self.file.seek(SeekFrom::Start(self.end)).during("lseek", &self.path)?;
         let bytes = continuation.entries().map(|entry| entry.len() + 1).sum();
         directory::write(self.file.as_mut(), bytes, |out| write_entries(continuation, out))
             .during("write", &self.path)
             .and_then(|()| self.directory.sync_file(self.file.as_mut(), &self.path))
-            .inspect_err(|_| _ = self.file.truncate(self.end))?;
+            .inspect_err(|_| _ = self.trim())?;
         note_count(self.directory, self.address, self.file.as_ref(), continuation.len());
         Ok(())
+    }
+
+    /// Synced at once: otherwise a power cut could mix what is cut off with the next append.
+    fn trim(&mut self) -> Result<()> {
+        self.file.truncate(self.end).during("ftruncate", &self.path)?;
+        self.directory.sync_file(self.file.as_mut(), &self.path)
     }
 
     /// The offset of the first line whose position is above `position`, by bisection.
@@ -108,7 +122,10 @@ impl<'a> Log<'a> {
 }
 
 pub fn write_entries(transcript: &Transcript, out: &mut impl Write) -> io::Result<()> {
-    transcript.entries().try_for_each(|entry| writeln!(out, "{entry}"))
+    transcript.entries().try_for_each(|entry| match memchr::memchr(b'\n', entry.as_bytes()) {
+        None => writeln!(out, "{entry}"),
+        Some(_) => writeln!(out, "{}", json::compact(entry)),
+    })
 }
 
 pub fn note_count(directory: &Directory, address: &Address, log: &dyn DiskFile, count: u64) {
