@@ -11,6 +11,8 @@ pub mod file;
 pub mod json;
 pub mod rules;
 mod runtime;
+#[cfg(test)]
+mod testing;
 pub mod time;
 
 pub use error::{Error, Result};

@@ -12,6 +12,8 @@ mod log;
 mod overwrites;
 mod platform;
 mod sweep;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 use std::sync::Arc;

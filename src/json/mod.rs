@@ -3,6 +3,8 @@
 
 mod object;
 mod scan;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use serde::Deserialize;

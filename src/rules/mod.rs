@@ -4,6 +4,8 @@ pub mod budget;
 mod document;
 pub mod session;
 pub mod tasks;
+#[cfg(test)]
+mod tests;
 pub mod thread;
 pub mod turn;
 

@@ -3,9 +3,9 @@
 mod file;
 mod held;
 mod line;
-mod owner_directory;
+pub(super) mod owner_directory;
 mod queue;
-mod stamp;
+pub(super) mod stamp;
 mod wake;
 
 pub use held::{Hold, verify_if_held};

@@ -1,0 +1,3 @@
+mod budget;
+mod operations;
+mod tasks;
