@@ -1,0 +1,112 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Prism\Harness\Native\Disk;
+
+use Closure;
+use InvalidArgumentException;
+
+/** Atomic, durable changes to the files of one directory. */
+final class Directory
+{
+    public readonly string $path;
+
+    public function __construct(string $path, private readonly bool $sync)
+    {
+        if ($path === '') {
+            throw new InvalidArgumentException('The store needs a directory, and the path is empty.');
+        }
+        $this->create($path);
+        $this->path = Io::must($path, static fn () => realpath($path));
+    }
+
+    /** The file's first `$maxBytes`, or null if there is no such file. */
+    public function read(string $path, int $maxBytes): ?string
+    {
+        $file = Io::unless([IoFailure::ENOENT], $path, static fn () => fopen($path, 'rbe'));
+        if ($file === null) {
+            return null;
+        }
+        // PHP allocates the whole length that it is asked for.
+        $length = min($maxBytes, Io::must($path, static fn () => fstat($file))['size'] + 1);
+
+        return Io::must($path, static fn () => stream_get_contents($file, $length));
+    }
+
+    /**
+     * A failure leaves the document as it was, and no litter.
+     *
+     * @param Closure(): bool $fence Asked just before the write becomes visible; false calls it off.
+     */
+    public function replace(Address $address, string $content, Closure $fence): bool
+    {
+        $draft = $address->draft();
+        $file = $this->createFile($draft);
+        $isPublished = false;
+        try {
+            // Tells the sweeper that the writer lives, even from another pid namespace.
+            flock($file, LOCK_EX | LOCK_NB);
+            Io::must($draft, static fn (): bool => fwrite($file, $content) === strlen($content));
+            if ($this->sync) {
+                Io::must($draft, static fn (): bool => fdatasync($file));
+            }
+            $isPublished = $fence() && Io::must($draft, static fn (): bool => rename($draft, $address->document));
+        } finally {
+            if (!$isPublished) {
+                Io::attempt(static fn (): bool => unlink($draft));
+            }
+        }
+        if ($isPublished) {
+            $this->settle($this->path);
+        }
+
+        return $isPublished;
+    }
+
+    public function remove(string ...$paths): void
+    {
+        $remove = static fn (string $path): bool
+            => Io::unless([IoFailure::ENOENT], $path, static fn (): bool => unlink($path)) !== null;
+        if (array_filter($paths, $remove) !== []) {
+            $this->settle($this->path);
+        }
+    }
+
+    /**
+     * Makes a file, first restoring the directory if someone has removed it.
+     *
+     * @return resource Closed on exec, so that a child process cannot keep its OS lock alive.
+     */
+    public function createFile(string $path): mixed
+    {
+        $create = static fn () => fopen($path, 'xbe');
+        $file = Io::unless([IoFailure::ENOENT], $path, $create);
+        if ($file !== null) {
+            return $file;
+        }
+        $this->create($this->path);
+
+        return Io::must($path, $create);
+    }
+
+    private function create(string $path): void
+    {
+        $parent = dirname($path);
+        if ($parent === $path || Io::lstat($path) !== null) {
+            return;
+        }
+        $this->create($parent);
+        Io::unless([IoFailure::EEXIST], $path, static fn (): bool => mkdir($path, 0o770));
+        $this->settle($parent);
+    }
+
+    /** Makes the changes to a directory's names durable. */
+    private function settle(string $directory): void
+    {
+        if ($this->sync) {
+            $handle = Io::must($directory, static fn () => fopen($directory, 're'));
+            Io::must($directory, static fn (): bool => fsync($handle));
+        }
+    }
+}

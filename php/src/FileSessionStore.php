@@ -1,0 +1,137 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Prism\Harness\Native;
+
+use Closure;
+use Prism\Harness\Enums\Durability;
+use Prism\Harness\Native\Disk\Address;
+use Prism\Harness\Native\Disk\Directory;
+use Prism\Harness\Native\Json\Envelope;
+use Prism\Harness\Native\Lock\Hold;
+
+/** Session state, task lists and locks in a directory that Node workers use at the same time. */
+final class FileSessionStore implements StoreContract
+{
+    private readonly Directory $directory;
+
+    /** @param bool $sync False skips the disk syncs: safe against a killed process, not against power loss. */
+    public function __construct(string $directory, bool $sync = true)
+    {
+        $this->directory = new Directory($directory, $sync);
+    }
+
+    public function durability(): Durability
+    {
+        return Durability::Durable;
+    }
+
+    /**
+     * @return array<array-key, mixed>|null
+     * @throws UnmappableValue
+     */
+    public function get(string $key): ?array
+    {
+        $address = $this->address($key);
+        $text = $this->directory->read($address->document, Envelope::MAX_FILE_BYTES + 1);
+
+        return $text === null ? null : Envelope::open($address, $text);
+    }
+
+    /**
+     * @param array<array-key, mixed> $payload
+     * @throws UnmappableValue
+     */
+    public function put(string $key, array $payload, ?int $ttlSeconds = null): void
+    {
+        $this->write($this->address($key), $payload, $ttlSeconds, static fn (): bool => true);
+    }
+
+    public function forget(string $key): void
+    {
+        $address = $this->address($key);
+        Hold::on($address)?->verify();
+        // The document goes last: it holds the key, which a thread's log does not.
+        $this->directory->remove($address->logIndex, $address->log);
+        $this->directory->remove($address->document);
+    }
+
+    public function withLock(string $key, Closure $callback, int $ttlSeconds = 10, int $waitSeconds = 5): mixed
+    {
+        $work = static function (Closure $verify) use ($callback): mixed {
+            $result = $callback();
+            $verify();
+
+            return $result;
+        };
+
+        return $this->withFencedLock($key, $work, $ttlSeconds, $waitSeconds);
+    }
+
+    /**
+     * @template TReturn
+     * @param Closure(Closure(): void, string): TReturn $callback Gets an ownership check and the lock's token.
+     * @return TReturn
+     */
+    public function withFencedLock(string $key, Closure $callback, int $ttlSeconds = 10, int $waitSeconds = 5): mixed
+    {
+        $hold = $this->acquire($key, $ttlSeconds, $waitSeconds);
+        try {
+            return $callback($hold->verify(...), $hold->token);
+        } finally {
+            $hold->release();
+        }
+    }
+
+    /** The token is good in this process only, because the lock ends with the process. */
+    public function acquireFencedLock(string $key, int $ttlSeconds, int $waitSeconds): string
+    {
+        return $this->acquire($key, $ttlSeconds, $waitSeconds)->token;
+    }
+
+    public function releaseFencedLock(string $key, string $token): void
+    {
+        $this->holdOf($key, $token)?->release();
+    }
+
+    /** @param array<array-key, mixed> $payload */
+    public function putIfOwned(string $sessionKey, string $token, array $payload, ?int $ttlSeconds = null): bool
+    {
+        $isOwned = fn (): bool => $this->holdOf($sessionKey, $token)?->lasts() === true;
+
+        return $this->write($this->address("{$sessionKey}:ephemeral"), $payload, $ttlSeconds, $isOwned);
+    }
+
+    /**
+     * @param array<array-key, mixed> $payload
+     * @param Closure(): bool $isAllowed
+     */
+    private function write(Address $address, array $payload, ?int $ttlSeconds, Closure $isAllowed): bool
+    {
+        $fence = static function () use ($address, $isAllowed): bool {
+            Hold::on($address)?->verify();
+
+            return $isAllowed();
+        };
+
+        return $this->directory->replace($address, Envelope::seal($address, $payload, $ttlSeconds), $fence);
+    }
+
+    private function acquire(string $key, int $ttlSeconds, int $waitSeconds): Hold
+    {
+        return Hold::acquire($this->directory, $this->address($key), $ttlSeconds, $waitSeconds);
+    }
+
+    private function holdOf(string $key, string $token): ?Hold
+    {
+        $hold = Hold::on($this->address($key));
+
+        return $hold?->token === $token ? $hold : null;
+    }
+
+    private function address(string $key): Address
+    {
+        return new Address($this->directory->path, $key);
+    }
+}

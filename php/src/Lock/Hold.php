@@ -1,0 +1,93 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Prism\Harness\Native\Lock;
+
+use InvalidArgumentException;
+use Prism\Harness\Exceptions\SessionLocked;
+use Prism\Harness\Exceptions\SessionLockLost;
+use Prism\Harness\Native\Disk\Address;
+use Prism\Harness\Native\Disk\Directory;
+use RuntimeException;
+
+/** A key's lock, for as long as this process believes that it has it. */
+final class Hold
+{
+    /** No event tells PHP of a release, and a busy key is free only for moments. */
+    private const POLL_MICROS = 1000;
+
+    /** @var array<string, self> By lock path, so that two stores on one directory see each other's. */
+    private static array $held = [];
+
+    public readonly string $token;
+    private readonly int $pid;
+    private readonly int $takenAt;
+
+    private function __construct(private readonly Address $address, private readonly LockFile $file)
+    {
+        $this->token = bin2hex(random_bytes(16));
+        $this->pid = posix_getpid();
+        $this->takenAt = Courtesy::now();
+    }
+
+    /** `exit` skips `finally` blocks, and the other ports cannot tell that a holder has gone. */
+    public function __destruct()
+    {
+        $this->release();
+    }
+
+    /** @throws SessionLocked */
+    public static function acquire(Directory $directory, Address $address, int $ttlSeconds, int $waitSeconds): self
+    {
+        if ($ttlSeconds <= 0) {
+            throw new InvalidArgumentException("A lock's ttl must be at least one second, not {$ttlSeconds}.");
+        }
+        $deadline = Courtesy::now() + $waitSeconds * 1e9;
+        while (true) {
+            $isLastChance = Courtesy::now() >= $deadline;
+            $mayTry = self::on($address) === null && ($isLastChance || !Courtesy::standsBack($address->lock));
+            $file = $mayTry ? LockFile::tryTake($directory, $address, $ttlSeconds) : null;
+            if ($file !== null) {
+                return self::$held[$address->lock] = new self($address, $file);
+            }
+            if ($isLastChance) {
+                throw SessionLocked::forKey($address->key, $waitSeconds);
+            }
+            usleep(self::POLL_MICROS);
+        }
+    }
+
+    /** This process's hold on the key. A forked child inherits its parent's holds, but does not own them. */
+    public static function on(Address $address): ?self
+    {
+        $hold = self::$held[$address->lock] ?? null;
+
+        return $hold?->pid === posix_getpid() ? $hold : null;
+    }
+
+    public function lasts(): bool
+    {
+        return self::on($this->address) === $this && $this->file->lasts();
+    }
+
+    public function verify(): void
+    {
+        if ($this->lasts()) {
+            return;
+        }
+        // Releases without fenced locks have no exception for this.
+        throw class_exists(SessionLockLost::class)
+            ? SessionLockLost::forKey($this->address->key)
+            : new RuntimeException("session_lock_lost: another worker removed the lock on [{$this->address->key}].");
+    }
+
+    public function release(): void
+    {
+        if (self::on($this->address) === $this) {
+            unset(self::$held[$this->address->lock]);
+            $this->file->release();
+            Courtesy::noteTurn($this->address->lock, $this->takenAt);
+        }
+    }
+}

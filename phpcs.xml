@@ -1,0 +1,9 @@
+<?xml version="1.0"?>
+<ruleset name="prism-harness-native">
+    <file>php/src</file>
+    <file>__test__</file>
+    <arg name="extensions" value="php"/>
+    <rule ref="PSR12"/>
+    <rule ref="Generic.PHP.RequireStrictTypes"/>
+    <rule ref="Generic.PHP.Syntax"/>
+</ruleset>
