@@ -136,7 +136,7 @@ fn names(path: &Path, id: FileId) -> bool {
 }
 
 /// Says whether the path is now worth another try.
-fn clear_if_stale(directory: &Directory, path: &Path, ttl_seconds: f64) -> Result<bool> {
+pub fn clear_if_stale(directory: &Directory, path: &Path, ttl_seconds: f64) -> Result<bool> {
     let Some(entry) = fs::symlink_metadata(path).if_present("lstat", path)? else { return Ok(true) };
     if !entry.is_file() {
         return Ok(entry.is_dir() && owner_directory::reclaim(path));

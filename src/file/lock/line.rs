@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::file::LockFile;
+use super::file::{LockFile, clear_if_stale};
 use super::held::Hold;
 use super::queue::Ticket;
 use super::wake;
@@ -24,8 +24,8 @@ use crate::rules::{Answer, Request};
 use crate::runtime::RUNTIME;
 use crate::{Error, Reply, Result};
 
-/// With no release for this long, a waiter tries out of turn: the holder may be dead, or those ahead stopped.
-const PATIENCE: Duration = Duration::from_millis(60);
+/// How often a waiter checks that the holder lives.
+const CHECK_INTERVAL: Duration = Duration::from_millis(60);
 
 /// How often a waiter looks again at what no event reports.
 const GLANCE: Duration = Duration::from_millis(4);
@@ -161,20 +161,19 @@ impl Contender {
         RUNTIME.spawn_blocking(move || contender.attempt(false));
     }
 
-    fn attempt(mut self, out_of_patience: bool) {
+    fn attempt(mut self, is_check_due: bool) {
         let is_last_chance = Instant::now() >= self.caller.deadline;
-        let is_behind = self.ticket.is_behind();
-        let defers = is_behind && !out_of_patience && !is_last_chance;
+        let defers = !is_last_chance && self.ticket.is_behind();
         let path = self.caller.address.lock();
-        let directory = &self.caller.driver.directory;
-        let taken = if defers { Ok(None) } else { LockFile::try_take(directory, &path, self.caller.terms.ttl_seconds) };
+        let (directory, ttl_seconds) = (&self.caller.driver.directory, self.caller.terms.ttl_seconds);
+        let taken = match (defers, is_check_due) {
+            (false, _) => LockFile::try_take(directory, &path, ttl_seconds),
+            // Those ahead may be stopped, so a dead holder is cleared from any place in the queue.
+            (true, true) => clear_if_stale(directory, &path, ttl_seconds).map(|_| None),
+            (true, false) => Ok(None),
+        };
         match taken {
-            Ok(Some(lock)) => {
-                if is_behind && out_of_patience {
-                    self.ticket.overtake();
-                }
-                self.proceed(lock);
-            }
+            Ok(Some(lock)) => self.proceed(lock),
             Ok(None) if is_last_chance => {
                 let error = self.caller.locked_out();
                 self.fail(error);
@@ -190,26 +189,21 @@ impl Contender {
         }
     }
 
-    async fn wait(self, mut deferring: bool) {
+    async fn wait(mut self, deferring: bool) {
         let released = self.waiting.as_ref().and_then(|waiting| waiting.released.as_ref());
-        let mut patient_until = Instant::now() + PATIENCE;
+        let check_at = (Instant::now() + CHECK_INTERVAL).min(self.caller.deadline);
         loop {
-            let look_at = if deferring || released.is_none() { Instant::now() + GLANCE } else { patient_until };
-            let look_at = look_at.min(self.caller.deadline);
+            let look_at =
+                if deferring || released.is_none() { check_at.min(Instant::now() + GLANCE) } else { check_at };
             match released {
-                Some(released) if timeout_at(look_at, released.notified()).await.is_ok() => {
-                    patient_until = Instant::now() + PATIENCE;
-                }
-                Some(_) => {}
+                Some(released) => _ = timeout_at(look_at, released.notified()).await,
                 None => sleep_until(look_at).await,
             }
-            deferring = self.ticket.is_behind();
-            if !deferring || Instant::now() >= patient_until.min(self.caller.deadline) {
+            if !deferring || Instant::now() >= check_at || !self.ticket.is_behind() {
                 break;
             }
         }
-        let out_of_patience = Instant::now() >= patient_until;
-        RUNTIME.spawn_blocking(move || self.attempt(out_of_patience));
+        RUNTIME.spawn_blocking(move || self.attempt(Instant::now() >= check_at));
     }
 
     fn fail(self, error: Error) {

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{fs, iter};
 
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -16,6 +17,9 @@ use crate::runtime::RUNTIME;
 
 /// Longer than the 25 ms between two polls of the other ports.
 const GAP: Duration = Duration::from_millis(35);
+
+/// How long the first waiter has to take a lock that was seen free. Longer than `GAP`.
+const PATIENCE: Duration = Duration::from_millis(60);
 
 /// A flag's number is 19 bits of the key, then 44 bits of time in these units: 55 years of uptime.
 const TICK_MICROS: u128 = 100;
@@ -62,12 +66,14 @@ pub struct Ticket {
     address: Arc<Address>,
     number: u64,
     flag: Option<RaisedFlag>,
+    /// The flag that was first in the queue when this caller saw the lock free, and when that was.
+    chance: Option<(u64, Instant)>,
 }
 
 impl Ticket {
     pub fn new(address: Arc<Address>) -> Self {
         let ticks = (platform::uptime().as_micros() / TICK_MICROS) as u64 % (1 << TIME_BITS);
-        Self { number: first_number(&address) + ticks, address, flag: None }
+        Self { number: first_number(&address) + ticks, address, flag: None, chance: None }
     }
 
     fn directory(&self) -> &Path {
@@ -81,15 +87,27 @@ impl Ticket {
         }
     }
 
-    pub fn is_behind(&self) -> bool {
-        let ignore_before = MEMORY.lock().peek(&self.address.fingerprint).map_or(0, |memory| memory.ignore_before);
-        let earlier = first_number(&self.address).max(ignore_before)..self.number;
-        Flags::open(self.directory()).is_some_and(|flags| flags.any_raised(earlier))
+    /// Whether an earlier waiter goes first. Releases do not show that the queue moves, since a busy
+    /// process may be going round it; only a change at its front does.
+    pub fn is_behind(&mut self) -> bool {
+        let Some(front) = self.front() else { return false };
+        match self.chance.filter(|&(flag, _)| flag == front) {
+            Some((_, since)) if since.elapsed() >= PATIENCE => {
+                MEMORY.lock().get_or_insert_mut(self.address.fingerprint, Memory::default).ignore_before = self.number;
+                return false;
+            }
+            Some(_) => {}
+            None => self.chance = fs::symlink_metadata(self.address.lock()).is_err().then(|| (front, Instant::now())),
+        }
+        true
     }
 
-    /// The lock was free, yet nobody ahead took it: stop waiting for them.
-    pub fn overtake(&self) {
-        MEMORY.lock().get_or_insert_mut(self.address.fingerprint, Memory::default).ignore_before = self.number;
+    /// The earliest flag ahead of this caller's.
+    fn front(&self) -> Option<u64> {
+        let ignore_before = MEMORY.lock().peek(&self.address.fingerprint).map_or(0, |memory| memory.ignore_before);
+        let first = first_number(&self.address).max(ignore_before);
+        let flags = Flags::open(self.directory())?;
+        iter::successors(flags.find_raised(first..self.number), |&found| flags.find_raised(first..found)).last()
     }
 
     pub fn serve(mut self) -> Service {

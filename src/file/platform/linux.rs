@@ -41,12 +41,13 @@ impl Flags {
         _ = fcntl(&self.0, FcntlArg::F_OFD_SETLK(&byte_range(kind, number..number + 1)));
     }
 
-    /// Whether a flag in `numbers` was raised through any other `Flags` than this.
-    pub fn any_raised(&self, numbers: Range<u64>) -> bool {
+    /// Any one flag in `numbers` that was raised through another `Flags` than this.
+    pub fn find_raised(&self, numbers: Range<u64>) -> Option<u64> {
         let mut probe = byte_range(libc::F_WRLCK, numbers.clone());
-        !numbers.is_empty()
+        let is_found = !numbers.is_empty()
             && fcntl(&self.0, FcntlArg::F_OFD_GETLK(&mut probe)).is_ok()
-            && i32::from(probe.l_type) != libc::F_UNLCK
+            && i32::from(probe.l_type) != libc::F_UNLCK;
+        is_found.then(|| probe.l_start.cast_unsigned().max(numbers.start))
     }
 }
 

@@ -30,7 +30,7 @@ impl Flags {
         match *self {}
     }
 
-    pub fn any_raised(&self, _: Range<u64>) -> bool {
+    pub fn find_raised(&self, _: Range<u64>) -> Option<u64> {
         match *self {}
     }
 }
