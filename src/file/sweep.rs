@@ -15,8 +15,8 @@ use crate::runtime::RUNTIME;
 
 const OUR_SUFFIX: &str = ".native.tmp";
 
-/// A pid proves nothing across containers, so a peer's draft must also have been idle this long.
-const PEER_GRACE: Duration = Duration::from_mins(1);
+/// A pid proves nothing across containers, so a draft judged by one must also have been idle this long.
+const GRACE: Duration = Duration::from_mins(1);
 
 /// No write takes this long, whoever has the pid now.
 const ABANDONED_AFTER: Duration = Duration::from_hours(1);
@@ -63,7 +63,9 @@ fn is_abandoned(name: &str, path: &Path) -> Option<bool> {
     let writer_is_gone = parts.find(|part| !part.starts_with("json"))?.parse().is_ok_and(platform::process_is_gone);
 
     let file = File::open(path).ok()?;
-    let idle = file.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
-    let grace = if name.ends_with(OUR_SUFFIX) { Duration::ZERO } else { PEER_GRACE };
-    Some((writer_is_gone && idle >= grace || idle > ABANDONED_AFTER) && file.try_lock_exclusive().is_ok())
+    let metadata = file.metadata().ok()?;
+    let idle = metadata.modified().ok()?.elapsed().unwrap_or_default();
+    // We take a draft's OS lock before writing to it, so once it has content that lock alone decides.
+    let was_locked = name.ends_with(OUR_SUFFIX) && metadata.len() > 0;
+    Some((was_locked || writer_is_gone && idle >= GRACE || idle > ABANDONED_AFTER) && file.try_lock_exclusive().is_ok())
 }
