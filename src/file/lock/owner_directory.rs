@@ -60,7 +60,8 @@ fn remove_dead_owner(lock: &Path) -> Option<()> {
 pub(in crate::file) fn proves_gone(record: &[u8], nonce: &str) -> bool {
     let well_formed = record.len() <= MAX_RECORD_BYTES
         && record.ends_with(b"\n")
-        && record.trim_ascii_start().starts_with(b"{")
+        // Serde would also fill a struct from a list.
+        && serde_json::from_slice(record).is_ok_and(|whole: serde_json::Value| whole["identity"].is_object())
         && nonce.len() == 32
         && nonce.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
     let Ok(Owner { version: 2, pid: pid @ 1.., identity, nonce: recorded, released, .. }) =
