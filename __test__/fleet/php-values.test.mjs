@@ -99,6 +99,22 @@ describe('writing', () => {
     expect(readdirSync(directory)).toHaveLength(1);
   });
 
+  test.for([
+    [true, ['fdatasync', 'rename', 'fsync', 'returned']],
+    [false, ['rename', 'returned']],
+  ])('with sync %s calls %j', async ([sync, calls]) => {
+    // PHP prefers a function of the caller's namespace to its own.
+    const source = `foreach (['fdatasync', 'rename', 'fsync'] as $name) {
+        $spy = 'function NAME(...$all) { echo "NAME", PHP_EOL; return call_user_func("NAME", ...$all); }';
+        eval('namespace Prism\\Harness\\Native\\Disk; ' . str_replace('NAME', $name, $spy));
+      }
+      (new $store($argv[2], ${sync}))->put('key', ['a' => 1]);
+      echo 'returned';`;
+
+    expect((await startPhp(directory, source).exited).lines).toEqual(calls);
+    expect(await store.get('key')).toEqual({ a: 1 });
+  });
+
   test('makes missing directories, with nothing for other users, and makes them again', async () => {
     const inner = join(directory, 'a', 'b');
     const deep = startPeer('php', inner);
