@@ -127,7 +127,8 @@ describe('writing', () => {
   });
 
   test('goes through a draft that the native store sweeps once the writer is dead', async () => {
-    const source = `touch($draft = (new Prism\\Harness\\Native\\Disk\\Address($argv[2], 'key'))->draft()); echo $draft;`;
+    const source = `eval('namespace Prism\\Harness\\Native\\Disk; function rename($draft) { echo $draft; posix_kill(getmypid(), 9); }');
+      $store->put('key', ['a' => 1]);`;
     const [draft] = (await startPhp(directory, source).exited).lines;
     expect(existsSync(draft)).toBe(true);
 

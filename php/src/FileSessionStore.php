@@ -8,6 +8,8 @@ use Closure;
 use Prism\Harness\Enums\Durability;
 use Prism\Harness\Native\Disk\Address;
 use Prism\Harness\Native\Disk\Directory;
+use Prism\Harness\Native\Disk\Io;
+use Prism\Harness\Native\Disk\IoFailure;
 use Prism\Harness\Native\Json\Envelope;
 use Prism\Harness\Native\Lock\Hold;
 
@@ -52,9 +54,11 @@ final class FileSessionStore implements StoreContract
     {
         $address = $this->address($key);
         Hold::on($address)?->verify();
+        if (Io::lstat($address->log) !== null) {
+            $this->removeLog($address);
+        }
         // The document goes last: it holds the key, which a thread's log does not.
-        $this->directory->remove($address->logIndex, $address->log);
-        $this->directory->remove($address->document);
+        $this->directory->remove($address->logIndex, $address->document);
     }
 
     public function withLock(string $key, Closure $callback, int $ttlSeconds = 10, int $waitSeconds = 5): mixed
@@ -116,6 +120,20 @@ final class FileSessionStore implements StoreContract
         };
 
         return $this->directory->replace($address, Envelope::seal($address, $payload, $ttlSeconds), $fence);
+    }
+
+    /** Empties the document first, or a crash would bring back whatever messages the log was hiding there. */
+    private function removeLog(Address $address): void
+    {
+        try {
+            $this->put($address->key, ['messages' => []]);
+        } catch (IoFailure $failure) {
+            // Forgetting is how a full disk gets room again.
+            if (!$failure->is(IoFailure::ENOSPC) && !$failure->is(IoFailure::EDQUOT)) {
+                throw $failure;
+            }
+        }
+        $this->directory->remove($address->logIndex, $address->log);
     }
 
     private function acquire(string $key, int $ttlSeconds, int $waitSeconds): Hold

@@ -45,7 +45,7 @@ final class Directory
         $file = $this->createFile($draft);
         $isPublished = false;
         try {
-            // Tells the sweeper that the writer lives, even from another pid namespace.
+            // Before any content, because the sweeper takes a draft that has some and no OS lock for a dead one.
             flock($file, LOCK_EX | LOCK_NB);
             Io::must($draft, static fn (): bool => fwrite($file, $content) === strlen($content));
             if ($this->sync) {
@@ -64,13 +64,13 @@ final class Directory
         return $isPublished;
     }
 
+    /** Syncs even if the files were already gone: whoever removed them may not have. */
     public function remove(string ...$paths): void
     {
-        $remove = static fn (string $path): bool
-            => Io::unless([IoFailure::ENOENT], $path, static fn (): bool => unlink($path)) !== null;
-        if (array_filter($paths, $remove) !== []) {
-            $this->settle($this->path);
+        foreach ($paths as $path) {
+            Io::unless([IoFailure::ENOENT], $path, static fn (): bool => unlink($path));
         }
+        $this->settle($this->path);
     }
 
     /**
@@ -105,8 +105,7 @@ final class Directory
     private function settle(string $directory): void
     {
         if ($this->sync) {
-            $handle = Io::must($directory, static fn () => fopen($directory, 're'));
-            Io::must($directory, static fn (): bool => fsync($handle));
+            Io::unless([IoFailure::ENOENT], $directory, static fn (): bool => fsync(fopen($directory, 're')));
         }
     }
 }

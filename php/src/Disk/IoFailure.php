@@ -12,6 +12,8 @@ final class IoFailure extends RuntimeException
     public const ENOENT = 2;
     public const EACCES = 13;
     public const EEXIST = 17;
+    public const ENOSPC = 28;
+    public const EDQUOT = PHP_OS_FAMILY === 'Linux' ? 122 : 69;
 
     /** PHP reports an errno only as the text that ends its warning. */
     public function is(int $errno): bool

@@ -61,12 +61,11 @@ final class LockFile
         $lock = new self($address->lock, $directory->createFile($draft), $ttlSeconds);
         try {
             $mode = ($lock->stat()['mode'] & 0o777 & ~self::MARK_BIT) | self::MARK;
-            Io::must($draft, static fn (): bool => $lock->stamp(Time::after($ttlSeconds)));
-            $publish = static fn (): bool => chmod($draft, $mode) && link($draft, $address->lock);
-            // The draft is missing if a sweeper in another pid namespace got to it before the OS lock did.
-            $lostRace = [IoFailure::EEXIST, IoFailure::ENOENT];
+            $publish = static fn (): bool
+                => $lock->stamp(Time::after($ttlSeconds)) && chmod($draft, $mode) && link($draft, $address->lock);
 
-            return $lock->tryOsLock() && Io::unless($lostRace, $address->lock, $publish) !== null ? $lock : null;
+            // The OS lock comes first: a draft that has content and no OS lock is swept.
+            return $lock->tryOsLock() && Io::unless([IoFailure::EEXIST], $address->lock, $publish) ? $lock : null;
         } finally {
             Io::attempt(static fn (): bool => unlink($draft));
         }
