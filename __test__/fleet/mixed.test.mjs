@@ -140,14 +140,14 @@ describe('Python’s 64-bit integers', () => {
 });
 
 describe('a key that is never idle', () => {
-  const TURNS = 3;
+  const TURNS = 4;
 
   test.for([
     ['native', 3, 0],
-    ['native', 3, 250],
-    ['native', 1, 250],
+    ['native', 3, 500],
+    ['native', 1, 500],
     ['php', 2, 0],
-    ['php', 1, 250],
+    ['php', 1, 500],
   ])('starves nobody while %s workers (%i) hold it for %i ms at a time', async ([port, count, holdMillis], context) => {
     const busy = Array(count).fill(port);
     const others = atHand(EVERY_PORT).filter((other) => other !== port);
@@ -161,7 +161,7 @@ describe('a key that is never idle', () => {
       for (let turn = 0; turn < TURNS; turn++) {
         // Long enough for the gap that let this peer in to close.
         await sleep(100);
-        await peer.ask('turn', 'key', 0, 30);
+        await peer.ask('turn', 'key', 0, 20);
       }
     };
     await expect.poll(() => store.get('key'), { timeout: 30_000 }).not.toBeNull();
