@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { appendFileSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { Thread } from 'prism-harness-native';
 import { describe, expect, test } from 'vitest';
@@ -80,6 +81,15 @@ describe.for(STORES)("a later release's log, through %s", ([, open]) => {
     writeFileSync(files.index, indexOf(files.log));
 
     await expectWholeAndAppendable(files, 3);
+  });
+
+  // JavaScript prints this time as ...560.7812, and the index's checksum covers the digits.
+  test('believes an index whose time is halfway between two decimals', async () => {
+    const { thread, log, index } = setUp(logText(3));
+    execFileSync('touch', ['-d', '@1798878947.560781250', log]);
+    writeFileSync(index, indexText(log, 9));
+
+    expect(await thread.count()).toBe(9);
   });
 
   test('takes appends from that release and from us in turn', async () => {
