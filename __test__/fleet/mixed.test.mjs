@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FileSessionStore, StoreTaskSource, Thread } from 'prism-harness-native';
 import { describe, expect, test, vi } from 'vitest';
+import { startNode } from '../support/processes.mjs';
 import { seeded } from '../support/random.mjs';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
 import { atHand, HOUR, need, startFleet } from './peers.mjs';
@@ -171,6 +172,26 @@ describe('a key that is never idle', () => {
 
     expect(outcomes).toEqual(others.map(() => ({ status: 'fulfilled' })));
     expect(await store.get('key')).toEqual({ turns: busyTurns + others.length * TURNS });
+  });
+
+  // A poller can also get in by luck, so the turns above do not show that the gap is there.
+  test('leaves a gap longer than a poll, most seconds, between long native holds', async () => {
+    const source = `
+      const store = new harness.FileSessionStore(input);
+      const now = () => Number(process.hrtime.bigint()) / 1e6;
+      const hold = async () => {
+        const from = now();
+        await new Promise((resolve) => setTimeout(resolve, 500));
+        console.log(JSON.stringify({ from, to: now() }));
+      };
+      for (let turn = 0; turn < 4; turn++) await store.withLock('key', hold, ${HOUR}, ${HOUR});`;
+    const directory = scratchDirectory();
+    const workers = await Promise.all(upTo(3).map(() => startNode(source, directory).exited));
+    const holds = workers.flatMap(({ lines }) => lines.map((line) => JSON.parse(line)));
+    holds.sort((a, b) => a.from - b.from);
+
+    expect(holds).toHaveLength(12);
+    expect(holds.slice(1).filter((hold, index) => hold.from - holds[index].to > 25).length).toBeGreaterThanOrEqual(3);
   });
 });
 
