@@ -19,6 +19,8 @@ export interface AgentRuntimeOptions {
   events?: HarnessEvents;
   /** How long `send` waits for the session's current turn before `session_locked`. Default 30. */
   lockWaitSeconds?: number;
+  /** The ttl of the turn's lock. On a store that does not renew its locks, it must outlast the turn. Default 300. */
+  lockTtlSeconds?: number;
 }
 
 export interface AgentResponse {
@@ -35,17 +37,17 @@ export interface AgentResponse {
   stoppedBecause: string | null;
 }
 
-/** The lock is renewed for as long as the turn lasts; this is how long peers wait for one that died. */
-const TURN_LOCK_TTL_SECONDS = 30;
-
 /** Runs turns: asks the model, runs its tools or waits for approval, and records all of it. */
 export class AgentRuntime {
   readonly #options: AgentRuntimeOptions;
   readonly #lockWaitSeconds: number;
+  /** @internal */
+  readonly lockTtlSeconds: number;
 
   constructor(options: AgentRuntimeOptions) {
     this.#options = { ...options };
     this.#lockWaitSeconds = check.number('lockWaitSeconds', options.lockWaitSeconds ?? 30);
+    this.lockTtlSeconds = check.number('lockTtlSeconds', options.lockTtlSeconds ?? 300);
   }
 
   /**
@@ -66,7 +68,7 @@ export class AgentRuntime {
         toolNames === undefined || toolNames === null ? undefined : check.list('toolNames', toolNames, check.text),
       context,
     };
-    return session.hold('turn', () => this.#run(request), TURN_LOCK_TTL_SECONDS, this.#lockWaitSeconds);
+    return session.hold('turn', () => this.#run(request), this.lockTtlSeconds, this.#lockWaitSeconds);
   }
 
   async #run(request: TurnRequest): Promise<AgentResponse> {

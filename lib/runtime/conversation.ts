@@ -60,20 +60,23 @@ export class Conversation {
       messages.push(...heldBack);
       [unanswered, heldBack] = [[], []];
     };
-    const answers = (result: unknown): boolean => {
+    const markAnswered = (result: unknown): void => {
       const index = unanswered.findIndex((call) => isJsonObject(result) && call.id === result.tool_call_id);
-      return index >= 0 && unanswered.splice(index, 1).length > 0;
+      if (index >= 0) unanswered.splice(index, 1);
     };
 
     for (const { message } of this.#entries) {
-      if (message.type === 'assistant') {
+      const calls = callsOf(message);
+      if (calls.length > 0 || (unanswered.length === 0 && heldBack.length > 0)) {
         closeStep();
-        unanswered = callsOf(message);
+        unanswered = calls;
       } else if (message.type === 'tool_result') {
-        for (const result of Array.isArray(message.tool_results) ? message.tool_results : [message]) answers(result);
+        (Array.isArray(message.tool_results) ? message.tool_results : [message]).forEach(markAnswered);
+      } else if (unanswered.length > 0 && !String(message.type).startsWith('tool_')) {
+        heldBack.push(message);
+        continue;
       }
-      const interrupts = message.type === 'user' && (unanswered.length > 0 || heldBack.length > 0);
-      (interrupts ? heldBack : messages).push(message);
+      messages.push(message);
     }
     closeStep();
     return messages;

@@ -32,6 +32,7 @@ export type LlmClient = (request: LlmRequest) => Promise<LlmResponse>;
 
 /** A call with no id or name could never be given its result, so it is refused before it is stored. @internal */
 export function assistantMessage(response: LlmResponse): JsonObject & { tool_calls: JsonObject[] } {
+  check.object("the model's response", response);
   const calls = check
     .list("the model's toolCalls", response.toolCalls ?? [], check.object)
     .map(({ id, name, ...rest }) => ({

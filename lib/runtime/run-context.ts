@@ -26,6 +26,9 @@ export function subagentFromConfig(name: string, config: Readonly<Record<string,
 }
 
 export class RunContext {
+  /** Ledgers that this run does not spend from, but whose cancel stops it too. @internal */
+  watched: readonly RunLedger[] = [];
+
   constructor(
     readonly ledger: RunLedger,
     readonly budget: RunBudget,
@@ -41,6 +44,11 @@ export class RunContext {
     return this.ledger.rootRunId;
   }
 
+  /** @internal */
+  get cancelReason(): string | null {
+    return [this.ledger, ...this.watched].find((ledger) => ledger.cancelled)?.cancelReason ?? null;
+  }
+
   isChild(): boolean {
     return this.parentRunId !== null;
   }
@@ -51,11 +59,7 @@ export class RunContext {
 
   /** The child shares this ledger, and its budget fits inside this one. */
   forChild(subagent: Subagent, parentRunId: string): RunContext {
-    return new RunContext(
-      this.ledger,
-      subagent.budget.nestedWithin(this.budget, this.ledger),
-      parentRunId,
-      this.depth + 1,
-    );
+    const budget = subagent.budget.nestedWithin(this.budget, this.ledger);
+    return Object.assign(new RunContext(this.ledger, budget, parentRunId, this.depth + 1), { watched: this.watched });
   }
 }

@@ -69,9 +69,12 @@ export class SubagentRunner {
   async #delegate(subagent: Subagent, parent: Session, context: RunContext, task: string): Promise<Verdict> {
     if (context.tooDeep()) return notRun(subagent, 'denied', `nesting reached the maximum depth of ${MAX_DEPTH}`);
     const child = this.#harness.for(parent.participant).session(subagent.scopeUnder(parent.scope));
+    const { lockTtlSeconds } = this.#runtime;
     let entered = false;
 
     const runChild = async (): Promise<Verdict> => {
+      // A child that delegates to itself re-enters its own lock, and only its turn is found taken.
+      await child.hold('turn', () => {}, lockTtlSeconds, 0);
       entered = true;
       // A new task would close the waiting calls, and discard what a person has said of them.
       const { waiting, actions } = await resumePlan(child.thread());
@@ -89,7 +92,7 @@ export class SubagentRunner {
         (error: unknown) => notRun(subagent, 'failed', messageOf(error)),
       );
     };
-    return child.lock(runChild, undefined, 0).catch((error: unknown) => {
+    return child.lock(runChild, lockTtlSeconds, 0).catch((error: unknown) => {
       if (entered || !(error instanceof HarnessError) || error.code !== 'session_locked') throw error;
       return notRun(subagent, 'denied', 'it is still running its last task');
     });
@@ -105,12 +108,13 @@ function withinTurn(given: RunContext, turn: RunContext | undefined): RunContext
     ledger.remainingCost(budget),
     ledger.remainingSeconds(budget),
   );
-  return new RunContext(
+  const narrowed = new RunContext(
     turn.ledger,
     left.nestedWithin(turn.budget, turn.ledger),
     turn.parentRunId,
     Math.max(turn.depth, given.depth),
   );
+  return Object.assign(narrowed, { watched: [...turn.watched, ledger] });
 }
 
 function refuseUpFront(subagent: Subagent, contexts: RunContext[], task: unknown): Verdict | undefined {

@@ -1,4 +1,4 @@
-// What a parked turn needs besides its thread, kept in the durable slot under `<session key>:turn`.
+// What an unfinished turn needs besides its thread, kept in the durable slot under `<session key>:turn`.
 import { RunBudget, RunLedger } from '../budget.js';
 import { HarnessError } from '../errors.js';
 import type { JsonObject } from '../json.js';
@@ -15,7 +15,7 @@ export interface TurnSettings {
 }
 
 export interface TurnNotes extends TurnSettings {
-  /** Which assistant message was parked. */
+  /** The prompt or assistant message that the turn had reached. */
   step: string;
   /** The approved calls of that step that have begun to run. */
   started: string[];
@@ -64,7 +64,11 @@ export async function writeNotes(
     root_run_id: context.rootRunId,
     parent_run_id: context.parentRunId,
     depth: context.depth,
-    budget: { max_steps: budget.maxSteps, max_cost_usd: budget.maxCostUsd, max_seconds: budget.maxSeconds },
+    budget: {
+      max_steps: storable(budget.maxSteps),
+      max_cost_usd: storable(budget.maxCostUsd),
+      max_seconds: storable(budget.maxSeconds),
+    },
     spent: {
       steps: ledger.steps,
       cost_usd: Math.min(ledger.costUsd, Number.MAX_VALUE),
@@ -76,7 +80,13 @@ export async function writeNotes(
   await session.durableStore.put(`${session.key()}:turn`, notes as unknown as JsonObject);
 }
 
-/** The context that the turn was parked with. Time spent waiting for a person is not counted. */
+/** JSON would turn `NaN` and `-Infinity`, which allow nothing, into null, which allows everything. */
+function storable(limit: number | null): number | null {
+  if (limit === null || limit === undefined) return null;
+  return limit > 0 ? Number(limit) : 0;
+}
+
+/** The context that the turn last had. Time spent waiting for a person is not counted. */
 export function restoreContext(notes: TurnNotes): RunContext {
   const ledger = new RunLedger(notes.root_run_id, Date.now() - notes.spent.seconds * 1000);
   return new RunContext(ledger, RunBudget.fromConfig(notes.budget, Infinity), notes.parent_run_id, notes.depth);

@@ -34,8 +34,14 @@ export interface Ending {
 interface Inheritance {
   messages: JsonObject[];
   plan: Plan;
+}
+
+/** Where the turn stands, as its notes record it. */
+interface Bookmark {
   step: string;
   started: string[];
+  /** False while the thread and the mode say all that a resume needs, which saves the writes. */
+  isNeeded: boolean;
 }
 
 /** One `send`, under the session's lock. It carries out plans; src/rules/turn/ makes them. */
@@ -48,6 +54,7 @@ export class Turn {
     private readonly request: TurnRequest,
     private readonly conversation: Conversation,
     private readonly inherited: Inheritance,
+    private readonly bookmark: Bookmark,
     private readonly mode: AgentMode,
     /** This session's own steps, which the mode caps whatever the tree's budget is. */
     private readonly ownSteps: RunLedger,
@@ -61,12 +68,14 @@ export class Turn {
     const conversation = await Conversation.read(session.thread());
     const unfinished = unfinishedTurn(conversation.entries);
     const steps = unfinished.filter(({ message }) => message.type === 'assistant');
-    const notes = await readNotes(session, steps);
+    const opening = conversation.entries.at(-unfinished.length - 1);
+    const marks = prompt === '' && opening?.message.type === 'user' ? [opening, ...steps] : steps;
+    const notes = await readNotes(session, marks);
 
-    const step = steps.map(stepId).at(-1) ?? '';
+    const step = marks.map(stepId).at(-1) ?? '';
     const started = notes?.step === step ? notes.started : [];
     const messages = bare(unfinished);
-    const inherited = { messages, step, started, plan: planTakeOver(messages, started, prompt !== '') };
+    const inherited = { messages, plan: planTakeOver(messages, started, prompt !== '') };
 
     // The notes stand in for an ephemeral slot that is lost, or that belongs to another process.
     const resumed = prompt === '' ? notes : undefined;
@@ -89,7 +98,8 @@ export class Turn {
       ownSteps.recordSteps(steps.length);
       carryOver(context.ledger, steps.length, resumed);
     }
-    return new Turn(options, request, conversation, inherited, mode, ownSteps, settings, context);
+    const bookmark = { step, started, isNeeded: Boolean(resumed ?? request.context ?? request.toolNames) };
+    return new Turn(options, request, conversation, inherited, bookmark, mode, ownSteps, settings, context);
   }
 
   async run(): Promise<Ending> {
@@ -97,7 +107,7 @@ export class Turn {
     const hasPrompt = prompt !== '';
     if (hasPrompt) {
       const closing = this.inherited.plan.actions.map((action) => messageWithoutRunning(action, 'abandoned'));
-      await this.#record([...closing, { type: 'user', content: prompt }]);
+      this.#moveBookmark(await this.#record([...closing, { type: 'user', content: prompt }]));
       this.inherited.messages.push(...closing);
     }
     const toolbox = await Toolbox.open(
@@ -116,12 +126,14 @@ export class Turn {
 
     let text = '';
     while (pendingApprovals.length === 0) {
+      if (this.bookmark.isNeeded) await this.#writeNotes();
       const stoppedBecause =
+        this.context.cancelReason ??
         this.context.ledger.exhaustion(this.context.budget) ??
         this.ownSteps.exhaustion(new RunBudget(this.mode.maxSteps));
       if (stoppedBecause !== null) return { text, finishReason: 'budget_exhausted', pendingApprovals, stoppedBecause };
 
-      const { assistant, finishReason, entry } = await this.#askModel(toolbox);
+      const { assistant, finishReason } = await this.#askModel(toolbox);
       text = assistant.content as string;
       if (assistant.tool_calls.length === 0) return { text, finishReason, pendingApprovals, stoppedBecause: null };
 
@@ -133,15 +145,14 @@ export class Turn {
         offered: toolbox.names,
         gated: toolbox.gated,
       });
+      if (this.bookmark.isNeeded) await this.#writeNotes();
       pendingApprovals = await this.#carryOut(plan, toolbox, finishReason);
-      if (pendingApprovals.length > 0) await this.#park(entry, pendingApprovals);
+      if (pendingApprovals.length > 0) await this.#park(pendingApprovals);
     }
     return { text, finishReason: 'awaiting_approval', pendingApprovals, stoppedBecause: null };
   }
 
-  async #askModel(
-    toolbox: Toolbox,
-  ): Promise<{ assistant: ReturnType<typeof assistantMessage>; finishReason: string; entry: ThreadMessage }> {
+  async #askModel(toolbox: Toolbox): Promise<{ assistant: ReturnType<typeof assistantMessage>; finishReason: string }> {
     const { provider, model } = this.settings;
     const { client } = this.options;
     const messages = this.conversation.forModel();
@@ -157,17 +168,16 @@ export class Turn {
     this.context.ledger.recordCost(response?.costUsd ?? null);
 
     const assistant = assistantMessage(response);
-    const [entry] = await this.#record([assistant]);
-    return { assistant, finishReason: String(response.finishReason ?? 'stop'), entry: entry as ThreadMessage };
+    this.#moveBookmark(await this.#record([assistant]));
+    return { assistant, finishReason: String(response.finishReason ?? 'stop') };
   }
 
   /** Gives each action its result. Returns the calls that still wait, unless the step ends early and closes them too. */
   async #carryOut({ actions, waiting }: Plan, toolbox: Toolbox, finishReason = ''): Promise<PendingApproval[]> {
-    const { session } = this.request;
     let failure: HarnessError | undefined;
     let results: JsonObject[] = [];
     const whyNot = (): 'abandoned' | 'cancelled' | undefined =>
-      failure ? 'abandoned' : this.context.ledger.cancelled ? 'cancelled' : undefined;
+      failure ? 'abandoned' : this.context.cancelReason !== null ? 'cancelled' : undefined;
 
     for (const action of actions) {
       if (action.verdict !== 'run' || whyNot()) {
@@ -180,8 +190,8 @@ export class Turn {
       // Before anything can crash the process, store what is known and that this call is about to start.
       await this.#record(results);
       if (action.approved) {
-        this.inherited.started.push(action.call.id);
-        await writeNotes(session, this.inherited.step, this.inherited.started, this.settings, this.context);
+        this.bookmark.started.push(action.call.id);
+        await this.#writeNotes();
       }
       verifySessionLocks();
       this.toolCalls.push(action.call.name);
@@ -196,9 +206,17 @@ export class Turn {
   }
 
   /** The notes come first, so that no request can be answered without them. */
-  async #park(step: ThreadMessage, approvals: PendingApproval[]): Promise<void> {
-    await writeNotes(this.request.session, stepId(step), [], this.settings, this.context);
+  async #park(approvals: PendingApproval[]): Promise<void> {
+    await this.#writeNotes();
     await this.#record([{ type: 'tool_approval_request', approvals: approvals.map((approval) => ({ ...approval })) }]);
+  }
+
+  #moveBookmark(recorded: ThreadMessage[]): void {
+    Object.assign(this.bookmark, { step: recorded.map(stepId).at(-1), started: [] });
+  }
+
+  #writeNotes(): Promise<void> {
+    return writeNotes(this.request.session, this.bookmark.step, this.bookmark.started, this.settings, this.context);
   }
 
   #record(messages: readonly JsonObject[]): Promise<ThreadMessage[]> {

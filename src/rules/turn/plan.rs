@@ -111,11 +111,11 @@ impl Authority<'_> {
         })
     }
 
-    /// A tool or an id that needed a person earlier in the turn still does, whatever the mode is now.
+    /// A tool that needed a person in the steps taken over still does, since the mode may have been lost.
+    /// So does an id, until a new prompt: some providers number their calls afresh for each one.
     fn needs_approval(&self, call: &Call) -> bool {
-        let was_gated =
-            |earlier: &Progress| earlier.asked && (earlier.call.name == call.name || earlier.call.id == call.id);
-        self.gated.contains(&call.name) || !self.has_prompt && self.earlier_calls().any(was_gated)
+        let resembles = |earlier: &Call| earlier.name == call.name || earlier.id == call.id && !self.has_prompt;
+        self.gated.contains(&call.name) || self.earlier_calls().any(|earlier| earlier.asked && resembles(&earlier.call))
     }
 }
 
