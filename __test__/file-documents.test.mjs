@@ -197,7 +197,8 @@ describe.each([
     await store.put('chores', { tasks: 'dig' });
     const { message } = await rejectsWith('unmappable_content', new StoreTaskSource(store, 'chores').add('sow'));
     expect(message).toContain('[chores]');
-    expect(message).toContain(file('chores'));
+    // What a subclass's `put` and `get` exchange need not be what is in the file.
+    if (Store === FileSessionStore) expect(message).toContain(file('chores'));
   });
 
   test('a payload that is not an object is not replaced by an edit', async () => {

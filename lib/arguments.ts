@@ -16,6 +16,11 @@ export function textOrNull(name: string, value: unknown): string | null {
   return value === null ? null : text(name, value);
 }
 
+export function boolean(name: string, value: unknown): boolean {
+  if (typeof value !== 'boolean') throw mustBe(name, 'true or false', value);
+  return value;
+}
+
 export function object(name: string, value: unknown): JsonObject {
   if (!isJsonObject(value)) throw mustBe(name, 'an object', value);
   return value;

@@ -3,7 +3,7 @@ import { stringify, type JsonObject } from './json.js';
 import { native, type Outcome, type Ruling } from './native.js';
 import { unwrap } from './outcome.js';
 import { verifySessionLocks } from './session-lock.js';
-import { unmodified } from './stores/file-session-store.js';
+import { backingOf, unmodified } from './stores/native-session-store.js';
 import type { SessionStore } from './stores/session-store.js';
 
 /** An operation in the shape that src/rules/ parses. */
@@ -15,10 +15,12 @@ export interface Request {
   now?: number;
 }
 
+const CHECK = JSON.stringify({ session: 'check' });
+
 export async function read<T>(store: SessionStore, key: string, { operation, now }: Request): Promise<T> {
   const json = stringify(operation);
-  const files = unmodified(store);
-  if (files) return unwrap(await files.run(key, JSON.stringify(key), json, now ?? null, null, false));
+  const backing = unmodified(store);
+  if (backing) return unwrap(await backing.run(key, json, now === undefined ? undefined : { now }));
   return unwrap(native.applyRule(key, stringify(await store.get(key)), json, now ?? Date.now()).outcome);
 }
 
@@ -29,9 +31,9 @@ export async function edit<T>(
   ttlSeconds?: number | null,
 ): Promise<T> {
   const json = stringify(operation);
-  const files = unmodified(store);
+  const backing = unmodified(store);
   verifySessionLocks();
-  if (files) return unwrap(await files.run(key, JSON.stringify(key), json, null, ttlSeconds ?? null, false));
+  if (backing) return unwrap(await backing.run(key, json, typeof ttlSeconds === 'number' ? { ttlSeconds } : undefined));
   return unwrap(await store.withLock(key, () => editThrough(store, key, json, undefined, ttlSeconds)));
 }
 
@@ -41,12 +43,17 @@ export async function editAsking<T>(store: SessionStore, key: string, ask: () =>
     const { operation, now } = ask();
     const json = stringify(operation);
     verifySessionLocks();
-    return (
-      unmodified(store)?.run(key, JSON.stringify(key), json, now ?? null, null, true) ??
-      editThrough(store, key, json, now)
-    );
+    return unmodified(store)?.run(key, json, { now, held: true }) ?? editThrough(store, key, json, now);
   };
   return unwrap(await store.withLock(key, whileLocked));
+}
+
+/** `get` gives null for a damaged payload too, and an edit must not take that for an absent one. */
+export async function getForEdit(store: SessionStore, key: string): Promise<JsonObject | null> {
+  const stored = await store.get(key);
+  const backing = stored === null ? backingOf(store) : undefined;
+  if (backing) unwrap(await backing.run(key, CHECK));
+  return stored;
 }
 
 async function editThrough(
@@ -56,7 +63,7 @@ async function editThrough(
   now?: number,
   ttlSeconds?: number | null,
 ): Promise<Outcome> {
-  const stored = stringify(await store.get(key));
+  const stored = stringify(await getForEdit(store, key));
   const { payload, outcome }: Ruling = native.applyRule(key, stored, operation, now ?? Date.now());
   if (payload !== undefined) {
     const changed = JSON.parse(payload) as JsonObject;

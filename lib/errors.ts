@@ -25,7 +25,10 @@ export type HarnessErrorCode =
   | 'limit_exceeded'
   | 'approval_not_pending'
   | 'parked_elsewhere'
-  | 'model_step_failed';
+  | 'model_step_failed'
+  | 'store_unavailable'
+  | 'store_refused'
+  | 'key_collision';
 
 export interface HarnessErrorOptions {
   cause?: unknown;
@@ -168,6 +171,29 @@ export class HarnessError extends Error {
     return refusal(
       'model_step_failed',
       `The model's step finished as [${finishReason}], so its tool calls were not run.`,
+    );
+  }
+
+  static storeUnavailable(detail: string, mayHaveApplied: boolean): HarnessError {
+    const outcome = mayHaveApplied ? 'The write may or may not have been applied' : 'Nothing was written';
+    return refusal('store_unavailable', `The store is unavailable: ${detail}. ${outcome}.`);
+  }
+
+  static storeRefused(detail: string): HarnessError {
+    return refusal('store_refused', `The store refused the operation: ${detail}.`);
+  }
+
+  static keyCollision(key: string, other: string): HarnessError {
+    return refusal(
+      'key_collision',
+      `The table's collation ignores case, accents or trailing spaces, so it takes [${key}] for the stored [${other}].`,
+    );
+  }
+
+  static evictingServer(policy: string): HarnessError {
+    return refusal(
+      'unsafe_state_configuration',
+      `This Redis is declared durable, but its maxmemory-policy [${policy}] can drop any key. Use noeviction.`,
     );
   }
 

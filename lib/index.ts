@@ -5,6 +5,7 @@ export { isJsonObject, type JsonObject, type JsonValue } from './json.js';
 export { Session, type Participant, type RunState, type SessionOptions } from './session.js';
 export { FileSessionStore, type FileSessionStoreOptions } from './stores/file-session-store.js';
 export { MemorySessionStore } from './stores/memory-session-store.js';
+export * from './stores/server-stores.js';
 export * from './stores/session-store.js';
 export * from './stores/store-manager.js';
 export * from './tasks/agent-task.js';

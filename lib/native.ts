@@ -19,21 +19,25 @@ export interface NativeLock {
   release(): Promise<Outcome>;
 }
 
+export interface Circumstances {
+  /** Epoch milliseconds, in place of the system clock. */
+  now?: number;
+  ttlSeconds?: number;
+  /** The caller has the key's lock already. */
+  held?: boolean;
+  /** A thread's participant and scope, as JSON. */
+  owner?: string;
+}
+
 export interface NativeStore {
   put(key: string, keyJson: string, payload: string, ttlSeconds: number | null): Promise<Outcome>;
   forget(key: string, keyJson: string): Promise<Outcome>;
-  run(
-    key: string,
-    keyJson: string,
-    operation: string,
-    now: number | null,
-    ttlSeconds: number | null,
-    held: boolean,
-  ): Promise<Outcome>;
+  run(key: string, keyJson: string, operation: string, circumstances?: Circumstances): Promise<Outcome>;
   hasLog(key: string, keyJson: string): Promise<Outcome>;
   acquire(lock: NativeLock, key: string, keyJson: string, ttlSeconds: number, waitSeconds: number): Promise<Outcome>;
   verifyHeld(key: string, keyJson: string): Failure | null;
-  close(): void;
+  close(): Promise<Outcome>;
+  identity(): string;
 }
 
 export interface Limits {
@@ -52,6 +56,14 @@ export interface Spent {
 interface Addon {
   Lock: new () => NativeLock;
   openFileStore(directory: string, sync: boolean, logs: boolean): NativeStore | Failure;
+  openDatabaseStore(
+    url: string,
+    table: string,
+    prefix: string,
+    timezone: string | null,
+    createTables: boolean,
+  ): NativeStore | Failure;
+  openRedisStore(url: string, prefix: string, durable: boolean): NativeStore | Failure;
   setCacheLimit(bytes: number): void;
   applyRule(key: string, payload: string, operation: string, now: number): Ruling;
   continueThread(key: string, count: number, operation: string, now: number): Ruling;
@@ -69,20 +81,30 @@ interface Addon {
 // Asking Node which libc it has costs more than the rest of the import, so both builds are tried.
 const ABIS: Partial<Record<string, string[]>> = { linux: ['-gnu', '-musl'], win32: ['-msvc'] };
 
+/** glibc reports a library for another processor as a missing file. */
+function explain(file: string, error: unknown): string {
+  const message = messageOf(error);
+  return message.startsWith(`${file}: cannot open shared object file: No such file`)
+    ? `${file} was built for another processor`
+    : message;
+}
+
 function load(): Addon {
   const platform = `${process.platform}-${process.arch}`;
   const folder = join(__dirname, '..', 'prebuilds');
   const files = (ABIS[process.platform] ?? ['']).map((abi) => join(folder, `prism-harness.${platform}${abi}.node`));
   const causes: unknown[] = [];
+  const reasons: string[] = [];
   for (const file of files.filter((candidate) => existsSync(candidate))) {
     try {
       return require(file) as Addon;
     } catch (error) {
       causes.push(error);
+      reasons.push(explain(file, error));
     }
   }
   const reason =
-    causes.map(messageOf).join('; ') ||
+    reasons.join('; ') ||
     `it is missing (looked for ${files.join(' and ')}). Install from source to build it, and if you use a bundler, mark this package external`;
   throw new Error(`prism-harness-native cannot load its binary for ${platform}: ${reason}`, { cause: causes[0] });
 }

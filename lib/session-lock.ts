@@ -2,8 +2,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { RunContext } from './runtime/run-context.js';
 import { HarnessError } from './errors.js';
-import { throwIfFailed } from './outcome.js';
-import { backingOf } from './stores/file-session-store.js';
+import { backingOf } from './stores/native-session-store.js';
 import { MemorySessionStore } from './stores/memory-session-store.js';
 import { KeyedMutex } from './stores/mutex.js';
 import { isDurable, type SessionStore } from './stores/session-store.js';
@@ -28,6 +27,9 @@ interface Hold {
   context?: RunContext;
 }
 
+/** A built-in store renews its locks, so a long ttl would only make a turn that died block its session. */
+const RENEWED_TURN_TTL_SECONDS = 15;
+
 const enclosingHolds = new AsyncLocalStorage<readonly Hold[]>();
 let openHolds = 0;
 
@@ -39,9 +41,7 @@ function openEnclosingHolds(): Hold[] {
 export function verifySessionLocks(): void {
   if (openHolds === 0) return;
   for (const { request } of openEnclosingHolds()) {
-    for (const store of storesToLock(request)) {
-      throwIfFailed(backingOf(store)?.files.verifyHeld(request.key, JSON.stringify(request.key)) ?? null);
-    }
+    for (const store of storesToLock(request)) backingOf(store)?.verifyHeld(request.key);
   }
 }
 
@@ -83,8 +83,7 @@ async function runInside<T>(holds: readonly Hold[], hold: Hold, callback: () => 
 
 /** The hold to enter through. A caller that may not enter the innermost one queues beside it instead. */
 function hostFor({ key, durable, kind }: LockRequest, outer: readonly Hold[]): Hold | undefined {
-  const place = (store: SessionStore): unknown => backingOf(store)?.directory ?? store;
-  const ours = outer.filter(({ request }) => request.key === key && place(request.durable) === place(durable));
+  const ours = outer.filter(({ request }) => request.key === key && isSameStore(request.durable, durable));
   const firstTurn = ours.findIndex(({ request }) => request.kind === 'turn');
   const candidates = kind === 'turn' && firstTurn >= 0 ? ours.slice(0, firstTurn) : ours;
   return candidates.findLast(({ request }) => request.kind !== kind);
@@ -97,33 +96,37 @@ function enterAsGuest<T>(host: Hold, { key, waitSeconds }: LockRequest, whileHel
 }
 
 async function lockStores<T>(request: LockRequest, whileHeld: () => Promise<T>): Promise<T> {
-  const { key, ttlSeconds, waitSeconds } = request;
+  const { key, kind, ttlSeconds, waitSeconds } = request;
+  const ttlOn = (store: SessionStore): number =>
+    kind === 'turn' && backingOf(store) ? Math.min(ttlSeconds, RENEWED_TURN_TTL_SECONDS) : ttlSeconds;
   const [first, second] = storesToLock(request);
-  if (second === undefined) return first.withLock(key, whileHeld, ttlSeconds, waitSeconds);
+  if (second === undefined) return first.withLock(key, whileHeld, ttlOn(first), waitSeconds);
 
   const giveUpAt = performance.now() + waitSeconds * 1000;
   const lockSecond = async (): Promise<T> => {
     let entered = false;
     const enter = (): Promise<T> => ((entered = true), whileHeld());
     try {
-      return await second.withLock(key, enter, ttlSeconds, Math.max(0, giveUpAt - performance.now()) / 1000);
+      return await second.withLock(key, enter, ttlOn(second), Math.max(0, giveUpAt - performance.now()) / 1000);
     } catch (error) {
       const timedOut = !entered && error instanceof HarnessError && error.code === 'session_locked';
       throw timedOut ? HarnessError.sessionLocked(key, waitSeconds) : error;
     }
   };
-  return first.withLock(key, lockSecond, ttlSeconds, waitSeconds);
+  return first.withLock(key, lockSecond, ttlOn(first), waitSeconds);
 }
 
 /**
- * The ephemeral store's lock is the one that PHP takes. Where it may exclude nobody in another process,
- * the durable store is locked too. Two user-written stores could be one server, and locking that twice would hang.
+ * The ephemeral store's lock is the one that PHP takes. Where it may exclude nobody in another process, the
+ * durable store is locked too, unless the two could be one server: locking that twice would hang.
  */
 function storesToLock({ ephemeral, durable }: LockRequest): [SessionStore, SessionStore?] & SessionStore[] {
-  const mayBeLocal =
-    ephemeral instanceof MemorySessionStore || (!isDurable(ephemeral.durability()) && backingOf(durable) !== undefined);
-  const isSameStore =
-    ephemeral === durable ||
-    (backingOf(ephemeral) !== undefined && backingOf(ephemeral)?.directory === backingOf(durable)?.directory);
-  return mayBeLocal && !isSameStore ? [ephemeral, durable] : [ephemeral];
+  const isUsersCache = backingOf(ephemeral) === undefined && !isDurable(ephemeral.durability());
+  const cannotBeThatCache = ['files', 'database'].includes(backingOf(durable)?.kind ?? '');
+  const locksBoth = ephemeral instanceof MemorySessionStore ? ephemeral !== durable : isUsersCache && cannotBeThatCache;
+  return locksBoth ? [ephemeral, durable] : [ephemeral];
+}
+
+function isSameStore(one: SessionStore, other: SessionStore): boolean {
+  return (backingOf(one)?.identity ?? one) === (backingOf(other)?.identity ?? other);
 }

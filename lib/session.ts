@@ -97,7 +97,8 @@ export class Session {
   }
 
   thread(): Thread {
-    return new Thread(this.#durable, `${this.key()}:thread`);
+    const { type, id } = this.participant;
+    return Thread.ownedBy(this.#durable, `${this.key()}:thread`, { type, id: String(id), scope: this.scope });
   }
 
   tasks(options: StoreTaskSourceOptions = {}): StoreTaskSource {

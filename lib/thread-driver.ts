@@ -1,52 +1,56 @@
 // Thread operations on any store. Through a store's own get and put, the old entries never cross into Rust.
-import { edit, read, type Operation } from './driver.js';
+import { getForEdit, read, type Operation } from './driver.js';
 import { HarnessError } from './errors.js';
 import { isJsonObject, stringify, type JsonObject } from './json.js';
-import { native, type NativeStore } from './native.js';
+import { native } from './native.js';
 import { unwrap } from './outcome.js';
 import { verifySessionLocks } from './session-lock.js';
-import { backingOf, unmodified } from './stores/file-session-store.js';
+import type { Backing } from './stores/backing.js';
+import { backingOf, unmodified } from './stores/native-session-store.js';
 import type { SessionStore } from './stores/session-store.js';
 
-export function readEntries(store: SessionStore, key: string, page: object): Promise<JsonObject[]> {
+export interface ThreadAddress {
+  store: SessionStore;
+  key: string;
+  /** The participant and scope as JSON, where a database needs them to find PHP's rows. */
+  owner?: string;
+}
+
+export function readEntries(address: ThreadAddress, page: object): Promise<JsonObject[]> {
+  const { store, key } = address;
   const operation = { thread: { messages: page } };
   const isPaged = Object.keys(page).length > 0;
-  return readThread(store, key, operation, async () =>
+  return readThread(address, operation, async () =>
     isPaged ? read(store, key, { operation }) : entriesOf(key, await store.get(key)),
   );
 }
 
-export function countEntries(store: SessionStore, key: string): Promise<number> {
-  return readThread(store, key, { thread: 'count' }, async () => entriesOf(key, await store.get(key)).length);
+export function countEntries(address: ThreadAddress): Promise<number> {
+  const { store, key } = address;
+  return readThread(address, { thread: 'count' }, async () => entriesOf(key, await store.get(key)).length);
 }
 
-async function readThread<T>(
-  store: SessionStore,
-  key: string,
-  operation: Operation,
-  fromDocument: () => Promise<T>,
-): Promise<T> {
-  if (unmodified(store)) return read(store, key, { operation });
+async function readThread<T>(address: ThreadAddress, operation: Operation, fromDocument: () => Promise<T>): Promise<T> {
+  const backing = unmodified(address.store);
+  if (backing) return runNatively(backing, address, stringify(operation), false);
   const answer = await fromDocument();
   // Asked afterwards, because a conversion may have emptied the document just before it was read.
-  const log = await logBehind(store, key);
-  return log ? runOnLog(log, key, stringify(operation)) : answer;
+  const log = await logBehind(address);
+  return log ? runNatively(log, address, stringify(operation), false) : answer;
 }
 
-export async function editEntries<T>(
-  store: SessionStore,
-  key: string,
-  thread: NonNullable<Operation['thread']>,
-): Promise<T> {
-  if (unmodified(store)) return edit(store, key, { thread });
+export async function editEntries<T>(address: ThreadAddress, thread: NonNullable<Operation['thread']>): Promise<T> {
+  const { store, key } = address;
   const operation = stringify({ thread });
+  const backing = unmodified(store);
   verifySessionLocks();
+  if (backing) return runNatively(backing, address, operation, false);
 
   return store.withLock(key, async () => {
-    const log = await logBehind(store, key);
-    if (log) return runOnLog<T>(log, key, operation);
+    const log = await logBehind(address);
+    if (log) return runNatively<T>(log, address, operation, true);
 
-    const stored = await store.get(key);
+    const stored = await getForEdit(store, key);
     const kept = thread === 'clear' ? (listOf(key, stored), []) : entriesOf(key, stored);
     const { payload, outcome } = native.continueThread(key, kept.length, operation, Date.now());
     if (payload !== undefined) {
@@ -58,13 +62,18 @@ export async function editEntries<T>(
 }
 
 /** A subclass's `get` and `put` cannot see a log, and what they wrote beside one would be invisible. */
-async function logBehind(store: SessionStore, key: string): Promise<NativeStore | undefined> {
-  const files = backingOf(store)?.files;
-  return files && unwrap<boolean>(await files.hasLog(key, JSON.stringify(key))) ? files : undefined;
+async function logBehind({ store, key }: ThreadAddress): Promise<Backing | undefined> {
+  const backing = backingOf(store);
+  return (await backing?.hasLog(key)) ? backing : undefined;
 }
 
-async function runOnLog<T>(files: NativeStore, key: string, operation: string): Promise<T> {
-  return unwrap(await files.run(key, JSON.stringify(key), operation, null, null, true));
+async function runNatively<T>(
+  backing: Backing,
+  { key, owner }: ThreadAddress,
+  operation: string,
+  held: boolean,
+): Promise<T> {
+  return unwrap(await backing.run(key, operation, held || owner ? { held, owner } : undefined));
 }
 
 function listOf(key: string, payload: JsonObject | null): unknown[] {

@@ -1,7 +1,8 @@
 import * as check from './arguments.js';
 import type { JsonObject } from './json.js';
+import { backingOf } from './stores/native-session-store.js';
 import type { SessionStore } from './stores/session-store.js';
-import { countEntries, editEntries, readEntries } from './thread-driver.js';
+import { countEntries, editEntries, readEntries, type ThreadAddress } from './thread-driver.js';
 
 export interface ThreadMessage {
   /** From 1, assigned by the thread. */
@@ -23,12 +24,17 @@ export interface ThreadPage {
 
 /** A stored conversation. */
 export class Thread {
-  readonly #store: SessionStore;
-  readonly #key: string;
+  readonly #address: ThreadAddress;
 
   constructor(store: SessionStore, key: string) {
-    this.#store = store;
-    this.#key = check.text('key', key);
+    this.#address = { store, key: check.text('key', key) };
+  }
+
+  /** A session's thread. A database keeps it under the participant's type, of which the key has only a digest. @internal */
+  static ownedBy(store: SessionStore, key: string, owner: { type: string; id: string; scope: string }): Thread {
+    const thread = new Thread(store, key);
+    if (backingOf(store)?.kind === 'database') thread.#address.owner = JSON.stringify(owner);
+    return thread;
   }
 
   /** Oldest first. Takes no lock. */
@@ -36,7 +42,7 @@ export class Thread {
     check.knownOptions('page', page, ['after', 'last', 'limit']);
     for (const [name, value] of Object.entries(page)) if (value !== undefined) check.wholeNumber(name, value);
 
-    return (await readEntries(this.#store, this.#key, page)).map((entry) => ({
+    return (await readEntries(this.#address, page)).map((entry) => ({
       position: typeof entry.position === 'number' ? entry.position : 0,
       message: entry.message as JsonObject,
       runId: typeof entry.run_id === 'string' ? entry.run_id : null,
@@ -45,7 +51,7 @@ export class Thread {
   }
 
   async count(): Promise<number> {
-    return countEntries(this.#store, this.#key);
+    return countEntries(this.#address);
   }
 
   /** Appends the messages together, and returns them with their positions. */
@@ -66,7 +72,7 @@ export class Thread {
     };
     if (record.messages.length === 0) return [];
 
-    const first = await editEntries<{ position: number; recordedAt: string } | null>(this.#store, this.#key, {
+    const first = await editEntries<{ position: number; recordedAt: string } | null>(this.#address, {
       record,
     });
     if (first === null) return null;
@@ -78,8 +84,13 @@ export class Thread {
     }));
   }
 
+  /** Shows PHP this result for an approved call until the real one is recorded, so that PHP never repeats the call. @internal */
+  async noteStart(result: JsonObject): Promise<void> {
+    if (this.#address.owner) await editEntries(this.#address, { noteStart: { result } });
+  }
+
   /** Removes every message; positions restart at 1. */
   async clear(): Promise<void> {
-    await editEntries(this.#store, this.#key, 'clear');
+    await editEntries(this.#address, 'clear');
   }
 }

@@ -50,7 +50,14 @@ function buildLibrary() {
     target: 'node20',
   });
   const names = Object.keys(require('../dist/index.js')).join(', ');
-  const load = `import { createRequire } from 'node:module';\nconst library = createRequire(import.meta.url)('./index.js');`;
+  const load = `import { createRequire } from 'node:module';
+let library;
+try {
+  library = createRequire(import.meta.url)('./index.js');
+} catch (cause) {
+  if (!['MODULE_NOT_FOUND', 'ERR_INVALID_ARG_VALUE'].includes(cause.code)) throw cause;
+  throw new Error('prism-harness-native cannot find its files. If you use a bundler, mark this package external', { cause });
+}`;
   writeFileSync('dist/index.mjs', `${load}\nexport const { ${names} } = library;\nexport default library;\n`);
 
   rmSync('dist/types', { recursive: true, force: true });

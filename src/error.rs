@@ -57,6 +57,22 @@ pub enum Error {
     #[error("call {id} was parked by another runtime")]
     ParkedElsewhere { id: Text },
 
+    /// The server cannot be reached, or stopped answering.
+    #[error("{detail}")]
+    Unavailable { detail: String, may_have_applied: bool },
+
+    /// The server refused a statement or a command.
+    #[error("{detail}")]
+    ServerRefused { detail: String },
+
+    /// The database cannot tell this key from another that it holds.
+    #[error("{key} collides with {other}")]
+    KeyCollision { key: String, other: String },
+
+    /// A store declared durable sits on a server that may drop its keys.
+    #[error("the server's eviction policy is {policy}")]
+    EvictingServer { policy: String },
+
     /// The operating system refused a call.
     #[error("{syscall} {}: {source}", path.display())]
     Io { syscall: &'static str, path: PathBuf, source: Arc<io::Error> },

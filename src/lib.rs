@@ -9,8 +9,12 @@
 mod error;
 pub mod file;
 pub mod json;
+mod line;
 pub mod rules;
 mod runtime;
+#[cfg(feature = "servers")]
+pub mod server;
+pub mod store;
 #[cfg(test)]
 mod testing;
 pub mod time;

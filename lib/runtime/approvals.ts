@@ -23,11 +23,10 @@ export async function recordApproval(
   approved: boolean,
   reason: string | null = null,
 ): Promise<void> {
-  if (typeof approved !== 'boolean') throw check.mustBe('approved', 'true or false', approved);
   const response = {
     type: 'tool_approval_response',
     approval_id: check.text('approvalId', approvalId),
-    approved,
+    approved: check.boolean('approved', approved),
     reason: check.textOrNull('reason', reason),
   };
   const thread = session.thread();

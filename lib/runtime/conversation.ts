@@ -1,11 +1,18 @@
 import { isJsonObject, stringify, type JsonObject } from '../json.js';
 import type { Thread, ThreadMessage } from '../thread.js';
-import { refusalMessage } from './results.js';
+import { refusalMessage, resultMessage } from './results.js';
 
 function callsOf(message: JsonObject): JsonObject[] {
   return message.type === 'assistant' && Array.isArray(message.tool_calls)
     ? message.tool_calls.filter(isJsonObject)
     : [];
+}
+
+function fromBatch({ tool_call_id: id, tool_name: name, result }: JsonObject): JsonObject {
+  return resultMessage(
+    { id: id as string, name: name as string },
+    typeof result === 'string' ? result : stringify(result),
+  );
 }
 
 /** The entries of the turn that has not finished: all since the last prompt or final answer. */
@@ -60,9 +67,9 @@ export class Conversation {
       messages.push(...heldBack);
       [unanswered, heldBack] = [[], []];
     };
-    const markAnswered = (result: unknown): void => {
-      const index = unanswered.findIndex((call) => isJsonObject(result) && call.id === result.tool_call_id);
-      if (index >= 0) unanswered.splice(index, 1);
+    const answers = (result: JsonObject): boolean => {
+      const index = unanswered.findIndex((call) => call.id === result.tool_call_id);
+      return index >= 0 && unanswered.splice(index, 1).length > 0;
     };
 
     for (const { message } of this.#entries) {
@@ -70,8 +77,12 @@ export class Conversation {
       if (calls.length > 0 || (unanswered.length === 0 && heldBack.length > 0)) {
         closeStep();
         unanswered = calls;
+      } else if (message.type === 'tool_result' && Array.isArray(message.tool_results)) {
+        // PHP and later releases store a batch in one row, and repeat its results when a turn resumes.
+        messages.push(...message.tool_results.filter(isJsonObject).filter(answers).map(fromBatch));
+        continue;
       } else if (message.type === 'tool_result') {
-        (Array.isArray(message.tool_results) ? message.tool_results : [message]).forEach(markAnswered);
+        answers(message);
       } else if (unanswered.length > 0 && !String(message.type).startsWith('tool_')) {
         heldBack.push(message);
         continue;

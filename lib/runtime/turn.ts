@@ -192,6 +192,7 @@ export class Turn {
       if (action.approved) {
         this.bookmark.started.push(action.call.id);
         await this.#writeNotes();
+        await this.request.session.thread().noteStart(refusalMessage(action.call, 'interrupted'));
       }
       verifySessionLocks();
       this.toolCalls.push(action.call.name);

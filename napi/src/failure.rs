@@ -20,6 +20,12 @@ pub fn describe(error: &Error) -> String {
         Error::LeaseNotExtendable { id, reason } => ("leaseNotExtendable", format!("[{id},{reason}]")),
         Error::ApprovalNotPending { id, detail } => ("approvalNotPending", format!("[{id},{}]", json!(detail))),
         Error::ParkedElsewhere { id } => ("parkedElsewhere", format!("[{id}]")),
+        Error::Unavailable { detail, may_have_applied } => {
+            ("storeUnavailable", json!([detail, may_have_applied]).to_string())
+        }
+        Error::ServerRefused { detail } => ("storeRefused", json!([detail]).to_string()),
+        Error::KeyCollision { key, other } => ("keyCollision", json!([key, other]).to_string()),
+        Error::EvictingServer { policy } => ("evictingServer", json!([policy]).to_string()),
         Error::Io { syscall, path, source } => {
             ("io", json!([node_errno(source), syscall, path.to_string_lossy()]).to_string())
         }

@@ -3,9 +3,11 @@
 //! Values cross as JSON text. A failure comes back as data, `{ failure }`, for TypeScript to throw.
 
 #![expect(clippy::needless_pass_by_value, reason = "napi-rs hands over owned arguments")]
+#![cfg_attr(test, allow(dead_code, reason = "napi-rs registers no exports in a test build"))]
 
 mod budget;
 mod failure;
-mod file_store;
+mod open;
 mod outcome;
 mod rules;
+mod store;

@@ -9,7 +9,7 @@ use super::documents::Opened;
 use super::log::{self, Log};
 use crate::error::IoContext;
 use crate::rules::thread::{self, Transcript};
-use crate::rules::{Answer, Document, Kind, Operation, Request};
+use crate::rules::{Answer, Answers, Document, Kind, Operation, Request};
 use crate::{Result, time};
 
 pub struct Driver {
@@ -17,9 +17,6 @@ pub struct Driver {
     /// Whether a thread that has no log gets one at its next edit.
     pub starts_logs: bool,
 }
-
-/// One answer for each request of a batch, in order.
-pub type Answers = Vec<Result<Answer>>;
 
 impl Driver {
     pub fn has_log(&self, address: &Address) -> Result<bool> {
@@ -157,18 +154,8 @@ impl Driver {
     }
 }
 
-/// Also returns the last request that changed the document.
 fn apply_all<'a>(address: &Address, batch: &'a [Request], document: &mut Document) -> (Answers, Option<&'a Request>) {
-    let mut last_writer = None;
-    let now = time::now();
-    let apply = |request: &'a Request| {
-        let answer = request.operation.apply(document, request.now.unwrap_or(now));
-        if document.take_changed() {
-            last_writer = Some(request);
-        }
-        answer.map_err(|error| address.blame(&address.document, error))
-    };
-    (batch.iter().map(apply).collect(), last_writer)
+    document.apply_all(batch, time::now(), |error| address.blame(&address.document, error))
 }
 
 fn transcript(document: &mut Document) -> &mut Transcript {

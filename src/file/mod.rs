@@ -18,19 +18,20 @@ mod tests;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use address::Address;
 pub use cache::set_max_bytes as set_cache_limit;
-pub use lock::{Hold, Terms, verify_if_held};
-pub use platform::node_errno;
+pub use platform::{create_directory, node_errno};
 
+use crate::line::{self, Work};
 use crate::rules::session::Value;
 use crate::rules::{Answer, Document, Request};
 use crate::runtime::RUNTIME;
+use crate::store::{Call, Key, Lock, Store, Terms};
 use crate::{Reply, Result, time};
+use address::Address;
 use directory::{Aftermath, Directory};
 use driver::Driver;
 use envelope::Envelope;
-use lock::Work;
+use lock::Place;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
@@ -40,7 +41,6 @@ pub struct Options {
     pub logs: bool,
 }
 
-/// Every method but `open` returns at once, and replies from another thread.
 pub struct FileStore {
     driver: Arc<Driver>,
 }
@@ -52,55 +52,69 @@ impl FileStore {
         Ok(Self { driver: Arc::new(Driver { directory, starts_logs: options.logs }) })
     }
 
-    pub fn address(&self, key: String, key_json: String) -> Arc<Address> {
-        Arc::new(Address::new(&self.driver.directory.path, key, key_json))
+    fn place(&self, key: Key) -> Place {
+        let address = Arc::new(Address::new(&self.driver.directory.path, key.text, key.json));
+        Place { driver: self.driver.clone(), address }
+    }
+}
+
+impl Store for FileStore {
+    fn put(&self, key: Key, payload: String, ttl_seconds: Option<f64>, reply: Reply<()>) {
+        let document = match Value::new(payload) {
+            Ok(value) => Document::Value(value),
+            Err(error) => return reply(Err(error)),
+        };
+        let Place { driver, address } = self.place(key);
+        overwrites::submit(
+            driver,
+            address,
+            Some(Envelope { document, expires_at: time::expiry(time::now(), ttl_seconds) }),
+            reply,
+        );
     }
 
-    pub fn put(&self, address: Arc<Address>, value: Value, ttl_seconds: Option<f64>, reply: Reply<()>) {
-        let envelope =
-            Envelope { document: Document::Value(value), expires_at: time::expiry(time::now(), ttl_seconds) };
-        overwrites::submit(self.driver.clone(), address, Some(envelope), reply);
+    fn forget(&self, key: Key, reply: Reply<()>) {
+        let Place { driver, address } = self.place(key);
+        overwrites::submit(driver, address, None, reply);
     }
 
-    pub fn forget(&self, address: Arc<Address>, reply: Reply<()>) {
-        overwrites::submit(self.driver.clone(), address, None, reply);
-    }
-
-    /// Runs a rule. An edit takes the key's lock; a read takes none.
-    pub fn run(&self, address: Arc<Address>, request: Request, reply: Reply<Answer>) {
-        let driver = self.driver.clone();
-        if request.operation.is_edit() {
-            lock::join(driver, address, Terms::default(), Work::Edit(request, reply));
-        } else {
-            RUNTIME.spawn_blocking(move || reply(driver.read(&address, &request)));
+    fn run(&self, key: Key, call: Call, reply: Reply<Answer>) {
+        let place = self.place(key);
+        match Request::parse(&call) {
+            Err(error) => reply(Err(error)),
+            Ok(request) if !request.operation.is_edit() => {
+                RUNTIME.spawn_blocking(move || reply(place.driver.read(&place.address, &request)));
+            }
+            Ok(request) if call.held => _ = RUNTIME.spawn_blocking(move || edit_held(&place, request, reply)),
+            Ok(request) => line::join(place, Terms::default(), Work::Edit(request, reply)),
         }
     }
 
-    /// Runs an edit under a lock that the caller has already taken on this key.
-    pub fn run_held(&self, address: Arc<Address>, request: Request, reply: Reply<Answer>) {
-        let driver = self.driver.clone();
-        RUNTIME.spawn_blocking(move || {
-            let mut aftermath = Aftermath::default();
-            let answers = driver.edit(&address, &[request], &|| lock::verify_if_held(&address), &mut aftermath);
-            reply(answers.and_then(|mut answers| driver.directory.settle(&mut aftermath).and(answers.remove(0))));
-        });
+    fn has_log(&self, key: Key, reply: Reply<bool>) {
+        let Place { driver, address } = self.place(key);
+        RUNTIME.spawn_blocking(move || reply(driver.has_log(&address)));
     }
 
-    pub fn has_log(&self, address: Arc<Address>, reply: Reply<Answer>) {
-        let driver = self.driver.clone();
-        RUNTIME.spawn_blocking(move || reply(driver.has_log(&address).map(Answer::json)));
+    fn lock(&self, key: Key, terms: Terms, reply: Reply<Box<dyn Lock>>) {
+        line::join(self.place(key), terms, Work::Hold(reply));
     }
 
-    pub fn lock(&self, address: Arc<Address>, terms: Terms, reply: Reply<Hold>) {
-        lock::join(self.driver.clone(), address, terms, Work::Hold(reply));
+    fn verify_held(&self, key: Key) -> Result<()> {
+        lock::verify_if_held(&self.place(key).address)
     }
 
-    pub fn unlock(mut hold: Hold, reply: Reply<()>) {
-        RUNTIME.spawn_blocking(move || reply(hold.release()));
-    }
-
-    /// Drops this directory's cached documents. The store stays usable.
-    pub fn close(&self) {
+    fn close(&self, reply: Reply<()>) {
         cache::forget_directory(&self.driver.directory.path);
+        reply(Ok(()));
     }
+
+    fn identity(&self) -> String {
+        self.driver.directory.path.to_string_lossy().into_owned()
+    }
+}
+
+fn edit_held(Place { driver, address }: &Place, request: Request, reply: Reply<Answer>) {
+    let mut aftermath = Aftermath::default();
+    let answers = driver.edit(address, &[request], &|| lock::verify_if_held(address), &mut aftermath);
+    reply(answers.and_then(|mut answers| driver.directory.settle(&mut aftermath).and(answers.remove(0))));
 }

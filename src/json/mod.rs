@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 pub use object::{Fields, ListEntry, WithList};
 pub use scan::{MAX_BYTES, MAX_DEPTH, check_size, check_value};
 pub(crate) use scan::{compact, decode};
+pub use scan::{exceeds_depth, replace_lone_surrogates};
 pub use text::Text;
 
 use crate::{Error, Result};

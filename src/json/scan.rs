@@ -1,5 +1,7 @@
 //! Passes over JSON text that need no parser: limits, and undoing what an editor does to a file.
 
+use std::borrow::Cow;
+
 use crate::{Error, Result};
 
 /// The most that one stored value may take as JSON. A JavaScript string holds about twice this.
@@ -23,21 +25,38 @@ pub fn check_value(what: &str, json: &str, enclosing_levels: usize) -> Result<()
     }
     check_size(json.len())?;
     let allowed = MAX_DEPTH - enclosing_levels;
-    if json.len() <= 2 * allowed {
-        return Ok(());
+    if exceeds_depth(json, allowed) {
+        return Err(Error::LimitExceeded { detail: format!("{what} may nest {allowed} levels deep at most") });
     }
+    Ok(())
+}
+
+pub fn exceeds_depth(json: &str, allowed: usize) -> bool {
     let mut depth = 0_usize;
-    for (_, byte) in outside_strings(json.as_bytes()) {
+    let is_too_deep = |(_, byte)| {
         match byte {
             b'{' | b'[' => depth += 1,
             b'}' | b']' => depth = depth.saturating_sub(1),
             _ => {}
         }
-        if depth > allowed {
-            return Err(Error::LimitExceeded { detail: format!("{what} may nest {allowed} levels deep at most") });
+        depth > allowed
+    };
+    json.len() > 2 * allowed && outside_strings(json.as_bytes()).any(is_too_deep)
+}
+
+/// Text from `JSON.stringify` with U+FFFD for each lone surrogate; it escapes no other surrogate.
+pub fn replace_lone_surrogates(json: &str) -> Cow<'_, str> {
+    let mut replaced = Cow::Borrowed(json);
+    let mut escaped_at = None;
+    for at in memchr::memchr_iter(b'\\', json.as_bytes()) {
+        if escaped_at.take() != Some(at) {
+            escaped_at = Some(at + 1);
+            if let [b'u', b'd', b'8'..=b'9' | b'a'..=b'f', _, _, ..] = json.as_bytes()[at + 1..] {
+                replaced.to_mut().replace_range(at + 2..at + 6, "fffd");
+            }
         }
     }
-    Ok(())
+    replaced
 }
 
 /// A file's text, less any byte order mark.

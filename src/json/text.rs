@@ -33,6 +33,11 @@ impl Text {
         &self.0
     }
 
+    /// The string itself, unless it holds a lone surrogate.
+    pub fn plain(&self) -> Option<String> {
+        serde_json::from_str(&self.0).ok()
+    }
+
     /// Whether this is `word`, which must need no escaping.
     pub fn is(&self, word: &str) -> bool {
         self.0[1..self.0.len() - 1] == *word

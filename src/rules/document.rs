@@ -4,7 +4,9 @@ use std::mem;
 use super::session::Value;
 use super::tasks::TaskList;
 use super::thread::Transcript;
-use crate::{Result, json};
+use super::{Answers, Request};
+use crate::time::Millis;
+use crate::{Error, Result, json};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -44,6 +46,24 @@ impl Document {
             Self::Tasks(_) => Kind::Tasks,
             Self::Thread(_) => Kind::Thread,
         }
+    }
+
+    /// Applies requests in order, and also returns the last one that changed the document.
+    pub fn apply_all<'a>(
+        &mut self,
+        batch: &'a [Request],
+        now: Millis,
+        locate: impl Fn(Error) -> Error,
+    ) -> (Answers, Option<&'a Request>) {
+        let mut last_writer = None;
+        let apply = |request: &'a Request| {
+            let answer = request.operation.apply(self, request.now.unwrap_or(now));
+            if self.take_changed() {
+                last_writer = Some(request);
+            }
+            answer.map_err(&locate)
+        };
+        (batch.iter().map(apply).collect(), last_writer)
     }
 
     /// Whether a rule has changed the document since this was last asked.

@@ -13,6 +13,7 @@ use serde::Deserialize;
 
 pub use document::{Document, Kind};
 
+use crate::store::Call;
 use crate::time::Millis;
 use crate::{Error, Result, json};
 
@@ -33,6 +34,9 @@ pub enum Answer {
     Pages(Vec<String>),
 }
 
+/// One answer for each request of a batch, in order.
+pub type Answers = Vec<Result<Answer>>;
+
 impl Answer {
     pub(crate) fn null() -> Self {
         Self::json("null")
@@ -51,6 +55,9 @@ impl Operation {
         match &operation {
             Self::Session(operation) => operation.check()?,
             Self::Thread(operation) => operation.check()?,
+            Self::Tasks(tasks::Operation::Add { id: Some(id), .. }) if id.is("") => {
+                return Err(Error::invalid("a task's id must not be empty"));
+            }
             Self::Tasks(_) => {}
         }
         Ok(operation)
@@ -95,4 +102,10 @@ pub struct Request {
     pub now: Option<Millis>,
     /// How long the document lives if the operation writes it.
     pub ttl_seconds: Option<f64>,
+}
+
+impl Request {
+    pub fn parse(call: &Call) -> Result<Self> {
+        Ok(Self { operation: Operation::parse(&call.operation)?, now: call.now, ttl_seconds: call.ttl_seconds })
+    }
 }

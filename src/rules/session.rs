@@ -53,6 +53,8 @@ impl<'de> Deserialize<'de> for Value {
 pub enum Operation {
     /// The payload if it is an object, else null.
     Get,
+    /// Refuses a payload that an edit would refuse.
+    Check,
     Set {
         name: Text,
         value: Box<RawValue>,
@@ -80,7 +82,7 @@ pub enum Operation {
 
 impl Operation {
     pub(super) fn is_edit(&self) -> bool {
-        !matches!(self, Self::Get | Self::Capability { .. })
+        !matches!(self, Self::Get | Self::Check | Self::Capability { .. })
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -94,6 +96,7 @@ impl Operation {
     pub(super) fn apply(&self, stored: &mut Value, now: Millis) -> Result<Answer> {
         match self {
             Self::Get => Ok(object_or_null(Some(stored.json()))),
+            Self::Check => stored.fields().map(|_| Answer::null()),
             Self::Set { name, value } => set(stored, name.clone(), value.get()),
             Self::BeginRun { run } => {
                 let mut run = Fields::of(Some(run.get()));

@@ -7,11 +7,14 @@ use std::thread;
 
 use parking_lot::Mutex;
 
+use super::contender::Place;
 use super::file::{LockFile, RENEWAL_TICK};
-use super::line::Turn;
 use super::queue::Service;
 use crate::file::address::Address;
-use crate::{Error, Result};
+use crate::line::Turn;
+use crate::runtime::RUNTIME;
+use crate::store::Lock;
+use crate::{Error, Reply, Result};
 
 /// Past this many locks at once, each further one gives up its descriptor.
 const DESCRIPTOR_BUDGET: usize = 16;
@@ -30,7 +33,7 @@ pub struct Hold {
     lock: Arc<LockFile>,
     /// `None` once released.
     service: Option<Service>,
-    turn: Option<Turn>,
+    turn: Option<Turn<Place>>,
 }
 
 impl Hold {
@@ -49,13 +52,9 @@ impl Hold {
     }
 
     /// Makes this process's other callers wait for the release, unless the lock binds nobody.
-    pub(super) fn keeping(mut self, turn: Turn) -> Self {
+    pub(super) fn keeping(mut self, turn: Turn<Place>) -> Self {
         self.turn = self.lock.binds().then_some(turn);
         self
-    }
-
-    pub(super) fn address(&self) -> &Arc<Address> {
-        &self.address
     }
 
     pub(super) fn verify(&self) -> Result<()> {
@@ -63,7 +62,7 @@ impl Hold {
     }
 
     /// Frees the key, and fails if the lock had been lost. The file is closed when the hold is dropped.
-    pub fn release(&mut self) -> Result<()> {
+    pub(super) fn unlock(&mut self) -> Result<()> {
         let Some(service) = self.service.take() else { return Ok(()) };
         if self.lock.binds() {
             HELD.lock().locks.remove(self.address.document.as_os_str());
@@ -75,9 +74,15 @@ impl Hold {
     }
 }
 
+impl Lock for Hold {
+    fn release(mut self: Box<Self>, reply: Reply<()>) {
+        RUNTIME.spawn_blocking(move || reply(self.unlock()));
+    }
+}
+
 impl Drop for Hold {
     fn drop(&mut self) {
-        _ = self.release();
+        _ = self.unlock();
     }
 }
 

@@ -90,7 +90,11 @@ impl Ticket {
     /// Whether an earlier waiter goes first. Releases do not show that the queue moves, since a busy
     /// process may be going round it; only a change at its front does.
     pub fn is_behind(&mut self) -> bool {
-        let Some(front) = self.front() else { return false };
+        let Some(front) = self.front() else {
+            // The flag can come back, as its holder's gap, and that is a new chance.
+            self.chance = None;
+            return false;
+        };
         match self.chance.filter(|&(flag, _)| flag == front) {
             Some((_, since)) if since.elapsed() >= PATIENCE => {
                 MEMORY.lock().get_or_insert_mut(self.address.fingerprint, Memory::default).ignore_before = self.number;

@@ -30,12 +30,18 @@ pub fn write(disk: &dyn Disk, path: &Path, log: &Stat, count: u64) {
     };
     if let Ok(mut file) = disk.open(path, Access::Update).or_else(recreate) {
         _ = file.write_all(render(log, count).as_bytes());
+        if file.stat().is_ok_and(|stat| stat.len > PADDED_BYTES as u64) {
+            _ = file.truncate(PADDED_BYTES as u64);
+        }
     }
 }
 
 fn render(log: &Stat, count: u64) -> String {
-    // The same arithmetic as Node's `Stats`, so that both print the same digits.
-    let millis = |nanos: i128| (nanos / 1_000_000_000) as f64 * 1e3 + (nanos % 1_000_000_000) as f64 / 1e6;
+    // The same arithmetic as Node's `Stats`, printed by serde_json, which breaks ties as JavaScript does.
+    let millis = |nanos: i128| {
+        let millis = (nanos / 1_000_000_000) as f64 * 1e3 + (nanos % 1_000_000_000) as f64 / 1e6;
+        serde_json::json!(millis).to_string().trim_end_matches(".0").to_owned()
+    };
     let (dev, ino) = log.id;
     let facts = format!(
         r#""size":{},"mtimeMs":{},"ctimeMs":{},"ino":{ino},"dev":{dev},"count":{count}"#,

@@ -9,8 +9,8 @@ use crate::Result;
 use crate::file::address::Address;
 use crate::file::cache;
 use crate::file::directory::{Aftermath, Directory};
-use crate::file::driver::{Answers, Driver};
-use crate::rules::{Answer, Operation, Request};
+use crate::file::driver::Driver;
+use crate::rules::{Answer, Answers, Operation, Request};
 
 pub struct Process {
     pub driver: Driver,

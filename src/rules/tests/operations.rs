@@ -3,7 +3,7 @@
 use serde::de::IgnoredAny;
 
 use crate::Error;
-use crate::rules::{Answer, Document, Kind, Operation, tasks};
+use crate::rules::{Answer, Document, Kind, Operation};
 use crate::testing::fuzz;
 
 const OPERATIONS: [&str; 12] = [
@@ -41,10 +41,6 @@ fn no_operation_poisons_a_document() {
                 return false;
             }
         };
-        // The TypeScript layer refuses this, with an error code of its own.
-        if matches!(&operation, Operation::Tasks(tasks::Operation::Add { id: Some(id), .. }) if id.is("")) {
-            return false;
-        }
         let kind = operation.kind();
         let mut document = Document::parse(kind, stored(kind)).unwrap();
         let answers = match operation.apply(&mut document, 1.7e12) {

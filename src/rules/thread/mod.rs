@@ -32,11 +32,15 @@ pub enum Operation {
         if_count: Option<u64>,
     },
     Clear,
+    /// An approved call is about to run. Only a thread that PHP can resume stores anything for this.
+    NoteStart {
+        result: Box<RawValue>,
+    },
 }
 
 impl Operation {
     pub(super) fn is_edit(&self) -> bool {
-        matches!(self, Self::Record { .. } | Self::Clear)
+        matches!(self, Self::Record { .. } | Self::Clear | Self::NoteStart { .. })
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -53,14 +57,20 @@ impl Operation {
                 transcript.check_readable()?;
                 let (first, recorded_at) = (transcript.len() + 1, time::iso(now));
                 for (position, message) in (first..).zip(messages) {
-                    transcript.push(&Row::render(position, message, run_id.as_ref(), &recorded_at));
+                    transcript.push(&Row::render(position, message.get(), run_id.as_ref(), &recorded_at));
                 }
-                Ok(Answer::Json(format!(r#"{{"position":{first},"recordedAt":"{recorded_at}"}}"#)))
+                Ok(recorded(first, &recorded_at))
             }
+            Self::NoteStart { .. } => Ok(Answer::null()),
             Self::Clear => {
                 transcript.clear();
                 Ok(Answer::null())
             }
         }
     }
+}
+
+/// The answer to a `record`.
+pub(crate) fn recorded(first_position: u64, recorded_at: &str) -> Answer {
+    Answer::Json(format!(r#"{{"position":{first_position},"recordedAt":"{recorded_at}"}}"#))
 }

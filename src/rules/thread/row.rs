@@ -1,7 +1,5 @@
 //! One stored entry of a thread: `position`, `message`, `run_id`, `recorded_at`.
 
-use serde_json::value::RawValue;
-
 use crate::json::{Fields, Text};
 
 pub(crate) struct Row {
@@ -11,7 +9,7 @@ pub(crate) struct Row {
 }
 
 impl Row {
-    pub fn render(position: u64, message: &RawValue, run_id: Option<&Text>, recorded_at: &str) -> String {
+    pub fn render(position: u64, message: &str, run_id: Option<&Text>, recorded_at: &str) -> String {
         let run_id = run_id.map_or("null", Text::json);
         format!(r#"{{"position":{position},"message":{message},"run_id":{run_id},"recorded_at":"{recorded_at}"}}"#)
     }

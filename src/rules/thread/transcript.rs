@@ -93,7 +93,7 @@ impl Transcript {
         self.changed |= self.fields.remove(&Text::new("harness_open_step"));
     }
 
-    pub(super) fn check_readable(&self) -> Result<()> {
+    pub(crate) fn check_readable(&self) -> Result<()> {
         self.first_without_message.map_or(Ok(()), |index| {
             Err(Error::unmappable(format_args!("the message of entry {} is not an object", index + 1)))
         })

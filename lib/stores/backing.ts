@@ -1,0 +1,73 @@
+import {
+  native,
+  type Circumstances,
+  type Failure,
+  type NativeLock,
+  type NativeStore,
+  type Outcome,
+} from '../native.js';
+import { errorFrom, throwIfFailed, unwrap } from '../outcome.js';
+
+/** Collecting a lock releases it, and a callback that never settles would not keep its own alive. */
+const locksInUse = new Set<NativeLock>();
+
+/** The native store behind a built-in one. It checks no arguments, and no subclass comes between. */
+export class Backing {
+  readonly #store: NativeStore;
+  /** The same for two stores that are known to share their locks. */
+  readonly identity: string;
+
+  constructor(
+    readonly kind: 'files' | 'database' | 'redis',
+    opened: NativeStore | Failure,
+  ) {
+    if ('failure' in opened) throw errorFrom(opened);
+    this.#store = opened;
+    this.identity = opened.identity();
+  }
+
+  run(key: string, operation: string, circumstances?: Circumstances): Promise<Outcome> {
+    return this.#store.run(key, JSON.stringify(key), operation, circumstances);
+  }
+
+  put(key: string, payload: string, ttlSeconds: number | null): Promise<Outcome> {
+    return this.#store.put(key, JSON.stringify(key), payload, ttlSeconds);
+  }
+
+  forget(key: string): Promise<Outcome> {
+    return this.#store.forget(key, JSON.stringify(key));
+  }
+
+  /** Whether the key's thread is a log or SQL rows, which `get` and `put` cannot reach. */
+  async hasLog(key: string): Promise<boolean> {
+    return unwrap(await this.#store.hasLog(key, JSON.stringify(key)));
+  }
+
+  verifyHeld(key: string): void {
+    throwIfFailed(this.#store.verifyHeld(key, JSON.stringify(key)));
+  }
+
+  async withLock<T>(key: string, callback: () => T | Promise<T>, ttlSeconds: number, waitSeconds: number): Promise<T> {
+    const lock = new native.Lock();
+    locksInUse.add(lock);
+    try {
+      unwrap(await this.#store.acquire(lock, key, JSON.stringify(key), ttlSeconds, waitSeconds));
+      let value: T;
+      try {
+        value = await callback();
+      } catch (error) {
+        // The callback's own failure says more than a lost lock would.
+        await lock.release();
+        throw error;
+      }
+      unwrap(await lock.release());
+      return value;
+    } finally {
+      locksInUse.delete(lock);
+    }
+  }
+
+  close(): Promise<Outcome> {
+    return this.#store.close();
+  }
+}

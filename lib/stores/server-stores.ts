@@ -1,0 +1,70 @@
+// The stores that a Laravel app can share. Each connects on first use.
+import * as check from '../arguments.js';
+import { HarnessError } from '../errors.js';
+import { native } from '../native.js';
+import { Backing } from './backing.js';
+import { NativeSessionStore } from './native-session-store.js';
+import type { Durability } from './session-store.js';
+
+export interface DatabaseSessionStoreOptions {
+  /** The state table. Default `harness_session_state`. */
+  table?: string;
+  /** A Laravel connection's table prefix, which goes before all three names. */
+  prefix?: string;
+  /** The zone of stored times, such as `Asia/Tokyo`: a legacy PHP store's `app.timezone`. Default: the database's clock. */
+  timezone?: string;
+  /** Default true: the tables are created if the state table does not exist. */
+  createTables?: boolean;
+}
+
+/** A durable store in SQLite, PostgreSQL or MySQL, in the PHP package's tables. */
+export class DatabaseSessionStore extends NativeSessionStore {
+  /** @param url `sqlite:PATH`, `postgres://…` or `mysql://…` */
+  constructor(url: string, options: DatabaseSessionStoreOptions = {}) {
+    check.knownOptions('options', options, ['table', 'prefix', 'timezone', 'createTables']);
+    const { table = 'harness_session_state', prefix = '', timezone = null, createTables = true } = options;
+    const opened = native.openDatabaseStore(
+      checkUrl(url),
+      check.text('table', table),
+      check.text('prefix', prefix),
+      check.textOrNull('timezone', timezone),
+      check.boolean('createTables', createTables),
+    );
+    super(new Backing('database', opened));
+  }
+}
+
+export interface RedisSessionStoreOptions {
+  /** The whole key prefix: to join a Laravel app, its Redis prefix and then `harness:`. Default `harness:`. */
+  prefix?: string;
+  /** Your word that this server persists its data. Default false. */
+  durable?: boolean;
+}
+
+/** A store in Redis, under the PHP package's keys. It is volatile unless declared durable. */
+export class RedisSessionStore extends NativeSessionStore {
+  readonly #durable: boolean;
+
+  /** @param url `redis://…`, or `rediss://…` for TLS */
+  constructor(url: string, options: RedisSessionStoreOptions = {}) {
+    check.knownOptions('options', options, ['prefix', 'durable']);
+    const { prefix = 'harness:', durable = false } = options;
+    super(
+      new Backing(
+        'redis',
+        native.openRedisStore(checkUrl(url), check.text('prefix', prefix), check.boolean('durable', durable)),
+      ),
+    );
+    this.#durable = durable;
+  }
+
+  override durability(): Durability {
+    return this.#durable ? 'durable' : 'volatile';
+  }
+}
+
+/** The value is not shown, since a URL object or a config object may hold a password. */
+function checkUrl(url: unknown): string {
+  if (typeof url !== 'string') throw HarnessError.invalidArgument(`url must be a string, not of type ${typeof url}`);
+  return url;
+}

@@ -1,0 +1,45 @@
+//! The constructors of the native stores.
+
+use napi::bindgen_prelude::Either;
+use napi_derive::napi;
+use prism_harness::file::{self, FileStore};
+#[cfg(feature = "servers")]
+use prism_harness::server::{DatabaseOptions, RedisOptions, ServerStore};
+
+use crate::outcome::Failure;
+use crate::store::Store;
+
+fn opened(store: prism_harness::Result<impl prism_harness::store::Store + 'static>) -> Either<Store, Failure> {
+    match store {
+        Ok(store) => Either::A(Store(Box::new(store))),
+        Err(error) => Either::B(error.into()),
+    }
+}
+
+#[napi(catch_unwind)]
+pub fn open_file_store(directory: String, sync: bool, logs: bool) -> Either<Store, Failure> {
+    opened(FileStore::open(directory.into(), file::Options { sync, logs }))
+}
+
+#[cfg(feature = "servers")]
+#[napi(catch_unwind)]
+pub fn open_database_store(
+    url: String,
+    table: String,
+    prefix: String,
+    timezone: Option<String>,
+    create_tables: bool,
+) -> Either<Store, Failure> {
+    opened(ServerStore::database(&url, &DatabaseOptions { table, prefix, timezone, create_tables }))
+}
+
+#[cfg(feature = "servers")]
+#[napi(catch_unwind)]
+pub fn open_redis_store(url: String, prefix: String, durable: bool) -> Either<Store, Failure> {
+    opened(ServerStore::redis(&url, &RedisOptions { prefix, durable }))
+}
+
+#[napi(catch_unwind)]
+pub fn set_cache_limit(bytes: f64) {
+    file::set_cache_limit(bytes as usize);
+}

@@ -1,0 +1,106 @@
+//! A server's URL, and errors about that server which never show its password.
+
+use std::error::Error as StdError;
+use std::path::PathBuf;
+
+use percent_encoding::percent_decode_str;
+use url::{Host, Url};
+
+use crate::{Error, Result};
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Security {
+    Plain,
+    /// Encrypted, to whoever answers.
+    Unverified,
+    /// Encrypted, to a host whose certificate the system or the given file vouches for.
+    Verified(Option<PathBuf>),
+}
+
+pub struct Endpoint {
+    /// Without `sslmode` and `sslrootcert`, which each driver is told in its own way.
+    pub url: Url,
+    pub security: Security,
+    /// For people: no credentials and no options.
+    pub name: String,
+    passwords: Vec<String>,
+}
+
+impl Endpoint {
+    pub fn parse(text: &str) -> Result<Self> {
+        let invalid = |cause: &dyn std::fmt::Display| {
+            Error::invalid(format_args!("the store's URL is not valid ({cause}); percent-encode its password"))
+        };
+        let mut url = Url::parse(text).map_err(|error| invalid(&error))?;
+        // An unescaped / ? or # in a password ends the host early, and would put the rest in `name`.
+        if url.cannot_be_a_base()
+            || url.path().contains('@')
+            || url.fragment().is_some()
+            || url.query_pairs().any(|(name, _)| name.contains('@'))
+        {
+            return Err(invalid(&"its host is unclear"));
+        }
+        let option =
+            |wanted: &str| url.query_pairs().find(|(name, _)| name == wanted).map(|(_, value)| value.into_owned());
+        let authority = option("sslrootcert").map(PathBuf::from);
+        let security = match (option("sslmode").as_deref(), authority) {
+            (Some("disable"), _) => Security::Plain,
+            (None | Some("prefer" | "allow"), None) if is_local(&url, option("host").as_deref()) => Security::Plain,
+            (Some("require" | "prefer" | "allow"), None) => Security::Unverified,
+            (None | Some("require" | "prefer" | "allow" | "verify-ca" | "verify-full"), authority) => {
+                Security::Verified(authority)
+            }
+            (Some(_), _) => return Err(Error::invalid("sslmode must be disable, require or verify-full")),
+        };
+        let written = url.password().map(str::to_owned);
+        let decoded = written.as_deref().map(|password| percent_decode_str(password).decode_utf8_lossy().into_owned());
+        let passwords = [written, decoded, option("password"), option("pass")]
+            .into_iter()
+            .flatten()
+            .filter(|password| !password.is_empty())
+            .collect();
+
+        let host = option("host")
+            .or_else(|| option("socket"))
+            .unwrap_or_else(|| url.host_str().unwrap_or_default().to_owned());
+        let port = url.port().map(|port| port.to_string()).or_else(|| option("port")).map(|port| format!(":{port}"));
+        let name = format!("{}://{host}{}{}", url.scheme(), port.unwrap_or_default(), url.path());
+
+        let is_ours = |pair: &&str| pair.starts_with("sslmode=") || pair.starts_with("sslrootcert=");
+        let others =
+            url.query().unwrap_or_default().split('&').filter(|pair| !is_ours(pair)).collect::<Vec<_>>().join("&");
+        url.set_query(Some(others.as_str()).filter(|others| !others.is_empty()));
+        Ok(Self { url, security, name, passwords })
+    }
+
+    /// The server's name, then the error and its causes.
+    pub fn describe(&self, error: &dyn StdError) -> String {
+        let mut text = error.to_string();
+        for cause in std::iter::successors(error.source(), |&cause| cause.source()).map(ToString::to_string) {
+            if !text.contains(&cause) {
+                text = format!("{text}: {cause}");
+            }
+        }
+        format!("{}: {}", self.name, self.passwords.iter().fold(text, |text, password| text.replace(password, "***")))
+    }
+
+    pub fn unavailable(&self, error: &dyn StdError) -> Error {
+        Error::Unavailable { detail: self.describe(error), may_have_applied: false }
+    }
+
+    pub fn refused(&self, error: &dyn StdError) -> Error {
+        Error::ServerRefused { detail: self.describe(error) }
+    }
+}
+
+/// A Unix socket or a loopback address, where nothing crosses a network.
+fn is_local(url: &Url, host_option: Option<&str>) -> bool {
+    let host = host_option.or(url.host_str()).map(|host| percent_decode_str(host).decode_utf8_lossy());
+    let Some(host) = host.filter(|host| !host.is_empty() && !host.starts_with('/')) else { return true };
+    match Host::parse(&host) {
+        Ok(Host::Domain(name)) => name == "localhost",
+        Ok(Host::Ipv4(address)) => address.is_loopback(),
+        Ok(Host::Ipv6(address)) => address.is_loopback(),
+        Err(_) => false,
+    }
+}

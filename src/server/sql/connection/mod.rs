@@ -1,0 +1,184 @@
+//! One interface to the three drivers. Statements are written once, with `?` and backticks, and every
+//! cell comes back as text.
+
+mod mysql;
+#[cfg(target_os = "linux")]
+mod own_locks;
+mod postgres;
+mod sqlite;
+
+use std::path::PathBuf;
+
+use crate::server::endpoint::Endpoint;
+use crate::{Error, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Sqlite,
+    Postgres,
+    MySql,
+}
+
+#[derive(Debug, Clone)]
+pub enum Parameter {
+    Null,
+    Integer(i64),
+    Text(String),
+}
+
+impl From<i64> for Parameter {
+    fn from(integer: i64) -> Self {
+        Self::Integer(integer)
+    }
+}
+
+impl From<String> for Parameter {
+    fn from(text: String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl From<&str> for Parameter {
+    fn from(text: &str) -> Self {
+        Self::Text(text.to_owned())
+    }
+}
+
+impl<T: Into<Self>> From<Option<T>> for Parameter {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}
+
+/// Users' text is only ever in `parameters`.
+#[derive(Debug, Clone)]
+pub struct Statement {
+    pub sql: String,
+    pub parameters: Vec<Parameter>,
+}
+
+/// `statement!("SELECT … {table} … = ?", key)`: a format string for validated names, then the parameters.
+macro_rules! statement {
+    ($sql:literal $(, $parameter:expr)* $(,)?) => {
+        $crate::server::sql::connection::Statement { sql: format!($sql), parameters: vec![$($parameter.into()),*] }
+    };
+}
+pub(crate) use statement;
+
+pub type Row = Vec<Option<String>>;
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub rows: Vec<Row>,
+    pub changed: u64,
+}
+
+impl Outcome {
+    pub fn cell(&self, column: usize) -> Option<&str> {
+        self.rows.first()?.get(column)?.as_deref()
+    }
+
+    pub fn integer(&self, column: usize) -> Option<i64> {
+        self.cell(column)?.parse().ok()
+    }
+}
+
+/// Why a statement failed.
+pub enum Fault {
+    /// The connection broke, so the statement's fate is unknown.
+    Broken(Error),
+    /// The database answered, so the statement did not take effect.
+    Answered(Error),
+}
+
+pub enum Source {
+    Sqlite(PathBuf),
+    Postgres(Endpoint),
+    MySql(Endpoint),
+}
+
+impl Source {
+    pub fn parse(url: &str) -> Result<Self> {
+        let source = match url.split_once(':') {
+            Some(("sqlite", path)) => return sqlite::path(path).map(Self::Sqlite),
+            Some(("postgres" | "postgresql", _)) => Self::Postgres(Endpoint::parse(url)?),
+            Some(("mysql" | "mariadb", rest)) => Self::MySql(Endpoint::parse(&format!("mysql:{rest}"))?),
+            _ => return Err(Error::invalid("a database URL starts with sqlite:, postgres:// or mysql://")),
+        };
+        match &source {
+            Self::Postgres(endpoint) => postgres::config(endpoint).map(drop)?,
+            Self::MySql(endpoint) => mysql::options(endpoint).map(drop)?,
+            Self::Sqlite(_) => {}
+        }
+        Ok(source)
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        match self {
+            Self::Sqlite(_) => Dialect::Sqlite,
+            Self::Postgres(_) => Dialect::Postgres,
+            Self::MySql(_) => Dialect::MySql,
+        }
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            Self::Sqlite(path) => format!("sqlite:{}", path.display()),
+            Self::Postgres(endpoint) | Self::MySql(endpoint) => endpoint.name.clone(),
+        }
+    }
+
+    pub async fn connect(&self) -> Result<Connection> {
+        match self {
+            Self::Sqlite(path) => sqlite::Sqlite::open(path).await.map(Connection::Sqlite),
+            Self::Postgres(endpoint) => postgres::connect(endpoint).await.map(Connection::Postgres),
+            Self::MySql(endpoint) => mysql::connect(endpoint).await.map(Connection::MySql),
+        }
+    }
+}
+
+pub enum Connection {
+    Sqlite(sqlite::Sqlite),
+    Postgres(tokio_postgres::Client),
+    MySql(mysql_async::Conn),
+}
+
+impl Connection {
+    /// Runs statements in order, in one round trip where the protocol allows. `sent` counts those that
+    /// may have reached the database.
+    pub async fn run(
+        &mut self,
+        source: &Source,
+        statements: &[Statement],
+        sent: &mut usize,
+    ) -> std::result::Result<Vec<Outcome>, Fault> {
+        if let (Self::Postgres(client), Source::Postgres(endpoint)) = (&*self, source) {
+            *sent = statements.len();
+            return postgres::run_pipelined(client, endpoint, statements).await;
+        }
+        let mut outcomes = Vec::with_capacity(statements.len());
+        for statement in statements {
+            *sent += 1;
+            outcomes.push(match (&mut *self, source) {
+                (Self::Sqlite(sqlite), _) => sqlite.run(statement).await.map_err(Fault::Answered)?,
+                (Self::MySql(connection), Source::MySql(endpoint)) => {
+                    mysql::run(connection, endpoint, statement).await?
+                }
+                _ => unreachable!("a connection is only used with its own source"),
+            });
+        }
+        Ok(outcomes)
+    }
+
+    pub fn is_closed(&self) -> bool {
+        matches!(self, Self::Postgres(client) if client.is_closed())
+    }
+
+    /// Ends whatever transaction is open. Dropping a server's connection is the one sure way to do that.
+    pub fn salvage(self) -> Option<Self> {
+        match self {
+            Self::Sqlite(sqlite) => sqlite.roll_back().map(Self::Sqlite),
+            Self::Postgres(_) | Self::MySql(_) => None,
+        }
+    }
+}

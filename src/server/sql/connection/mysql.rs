@@ -1,0 +1,90 @@
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, Opts, OptsBuilder, SslOpts, Value};
+
+use super::{Fault, Outcome, Parameter, Statement};
+use crate::server::endpoint::{Endpoint, Security};
+use crate::{Error, Result};
+
+const SESSION_SETTINGS: [&str; 2] = [
+    // `wait_timeout` ends the transaction of a worker that stopped in it, which would hold up everyone.
+    "SET NAMES utf8mb4, SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', SESSION autocommit = 1, SESSION wait_timeout = 30",
+    "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+];
+
+pub fn options(endpoint: &Endpoint) -> Result<Opts> {
+    let parsed = Opts::from_url(endpoint.url.as_str()).map_err(|error| Error::invalid(endpoint.describe(&error)))?;
+    let tls = match &endpoint.security {
+        Security::Plain => parsed.ssl_opts().cloned(),
+        Security::Unverified => Some(SslOpts::default().with_danger_accept_invalid_certs(true)),
+        Security::Verified(None) => Some(SslOpts::default()),
+        Security::Verified(Some(authority)) => {
+            Some(SslOpts::default().with_disable_built_in_roots(true).with_root_certs(vec![authority.clone().into()]))
+        }
+    };
+    // Left to itself the driver would leave the address that it was given for the server's Unix socket.
+    Ok(OptsBuilder::from_opts(parsed)
+        .ssl_opts(tls)
+        .prefer_socket(false)
+        .client_found_rows(false)
+        .init(SESSION_SETTINGS.to_vec())
+        .into())
+}
+
+pub async fn connect(endpoint: &Endpoint) -> Result<Conn> {
+    Conn::new(options(endpoint)?).await.map_err(|error| match fault(endpoint, &error) {
+        Fault::Broken(error) | Fault::Answered(error) => error,
+    })
+}
+
+pub async fn run(
+    connection: &mut Conn,
+    endpoint: &Endpoint,
+    statement: &Statement,
+) -> std::result::Result<Outcome, Fault> {
+    let parameters: Vec<_> = statement.parameters.iter().map(value).collect();
+    let rows: mysql_async::Result<Vec<mysql_async::Row>> = if parameters.is_empty() {
+        connection.query(statement.sql.as_str()).await
+    } else {
+        connection.exec(statement.sql.as_str(), parameters).await
+    };
+    let rows = rows.map_err(|error| fault(endpoint, &error))?;
+    let rows = rows.into_iter().map(|row| row.unwrap().into_iter().map(cell).collect()).collect::<Result<_>>();
+    Ok(Outcome { rows: rows.map_err(Fault::Answered)?, changed: connection.affected_rows() })
+}
+
+fn value(parameter: &Parameter) -> Value {
+    match parameter {
+        Parameter::Null => Value::NULL,
+        Parameter::Integer(integer) => Value::Int(*integer),
+        Parameter::Text(text) => Value::from(text.as_str()),
+    }
+}
+
+fn cell(value: Value) -> Result<Option<String>> {
+    Ok(match value {
+        Value::NULL => None,
+        Value::Bytes(bytes) => Some(String::from_utf8(bytes).map_err(Error::unmappable)?),
+        Value::Date(year, month, day, hour, minute, second, micros) => {
+            Some(format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}.{micros:06}"))
+        }
+        number => Some(number.as_sql(true)),
+    })
+}
+
+fn fault(endpoint: &Endpoint, error: &mysql_async::Error) -> Fault {
+    let mysql_async::Error::Server(refusal) = error else { return Fault::Broken(endpoint.unavailable(error)) };
+    match refusal.code {
+        // A shutdown, or a connection that was killed or timed out.
+        1053 | 1927 | 4031 => Fault::Broken(endpoint.unavailable(refusal)),
+        // Too many connections, or a deadlock's victim: worth another try.
+        1040 | 1213 => Fault::Answered(endpoint.unavailable(refusal)),
+        3157 | 4025 => Fault::Answered(Error::LimitExceeded {
+            detail: format!(
+                "a JSON column holds 31 levels of nesting on MariaDB and 100 on MySQL ({})",
+                endpoint.describe(refusal)
+            ),
+        }),
+        1153 => Fault::Answered(Error::LimitExceeded { detail: endpoint.describe(refusal) }),
+        _ => Fault::Answered(endpoint.refused(refusal)),
+    }
+}

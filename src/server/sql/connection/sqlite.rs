@@ -1,0 +1,112 @@
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::types::ValueRef;
+use rusqlite::{ErrorCode, OpenFlags, params_from_iter};
+
+use super::{Outcome, Parameter, Statement, statement};
+use crate::error::IoContext;
+use crate::{Error, Result};
+
+pub fn path(after_scheme: &str) -> Result<PathBuf> {
+    let path = after_scheme.strip_prefix("//").unwrap_or(after_scheme);
+    if path.is_empty() || path == ":memory:" || path.contains('\0') {
+        return Err(Error::invalid("a durable SQLite store needs a file, as in sqlite:./harness.db"));
+    }
+    std::path::absolute(path).during("realpath", Path::new(path))
+}
+
+pub struct Sqlite {
+    /// `None` only while being dropped.
+    connection: Option<rusqlite::Connection>,
+    path: PathBuf,
+}
+
+impl Sqlite {
+    pub async fn open(path: &Path) -> Result<Self> {
+        if let Some(directory) = path.parent() {
+            crate::file::create_directory(directory).during("mkdir", directory)?;
+        }
+        #[cfg(target_os = "linux")]
+        let kept = super::own_locks::prepare(path);
+        #[cfg(not(target_os = "linux"))]
+        let kept = None;
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = kept.map_or_else(|| rusqlite::Connection::open_with_flags(path, flags), Ok);
+        let connection = connection.map_err(|error| failure(path, &error))?;
+        // `run` waits instead, without holding up the thread.
+        connection.busy_timeout(Duration::ZERO).map_err(|error| failure(path, &error))?;
+        connection.set_prepared_statement_cache_capacity(64);
+
+        let mut sqlite = Self { connection: Some(connection), path: path.to_owned() };
+        // The journal mode is stored in the file, so it is only chosen for one that is still empty.
+        if sqlite.run(&statement!("PRAGMA page_count")).await?.integer(0) == Some(0) {
+            sqlite.run(&statement!("PRAGMA journal_mode = WAL")).await?;
+        }
+        for setting in ["synchronous = FULL", "secure_delete = ON", "foreign_keys = ON"] {
+            sqlite.run(&statement!("PRAGMA {setting}")).await?;
+        }
+        Ok(sqlite)
+    }
+
+    /// Waits for other connections for as long as the caller lets it.
+    pub async fn run(&mut self, statement: &Statement) -> Result<Outcome> {
+        loop {
+            match self.try_run(statement) {
+                Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {}
+                outcome => return outcome.map_err(|error| failure(&self.path, &error)),
+            }
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(1..=3))).await;
+        }
+    }
+
+    fn try_run(&self, statement: &Statement) -> rusqlite::Result<Outcome> {
+        let connection = self.connection.as_ref().ok_or(rusqlite::Error::InvalidQuery)?;
+        let mut prepared = connection.prepare_cached(&statement.sql)?;
+        let columns = prepared.column_count();
+        let cells = |row: &rusqlite::Row| (0..columns).map(|column| cell(row.get_ref(column)?)).collect();
+        let rows = prepared
+            .query_map(params_from_iter(statement.parameters.iter().map(bound)), cells)?
+            .collect::<rusqlite::Result<_>>()?;
+        Ok(Outcome { rows, changed: connection.changes() })
+    }
+
+    pub fn roll_back(self) -> Option<Self> {
+        let connection = self.connection.as_ref()?;
+        (connection.is_autocommit() || connection.execute_batch("ROLLBACK").is_ok()).then_some(self)
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Drop for Sqlite {
+    fn drop(&mut self) {
+        if let Some(connection) = self.connection.take() {
+            super::own_locks::close(&self.path, connection);
+        }
+    }
+}
+
+fn cell(value: ValueRef) -> rusqlite::Result<Option<String>> {
+    Ok(match value {
+        ValueRef::Null => None,
+        ValueRef::Integer(integer) => Some(integer.to_string()),
+        ValueRef::Real(real) => Some(real.to_string()),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Some(std::str::from_utf8(bytes)?.to_owned()),
+    })
+}
+
+fn failure(path: &Path, error: &rusqlite::Error) -> Error {
+    let detail = format!("sqlite:{}: {error}", path.display());
+    match error.sqlite_error_code() {
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Error::Unmappable { detail },
+        _ => Error::ServerRefused { detail },
+    }
+}
+
+fn bound(parameter: &Parameter) -> ValueRef<'_> {
+    match parameter {
+        Parameter::Null => ValueRef::Null,
+        Parameter::Integer(integer) => ValueRef::Integer(*integer),
+        Parameter::Text(text) => ValueRef::Text(text.as_bytes()),
+    }
+}
