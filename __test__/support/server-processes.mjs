@@ -1,0 +1,196 @@
+// Runs Debian's database servers on loopback, each in a temporary folder of its own.
+import { execFile, execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import {
+  chownSync,
+  closeSync,
+  existsSync,
+  mkdtempSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
+import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { delimiter, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
+
+export const USER = 'prism';
+export const PASSWORD = 'open-sesame-7f3a';
+
+const POSTGRES_VERSIONS = '/usr/lib/postgresql';
+
+function locate(program) {
+  const versions = existsSync(POSTGRES_VERSIONS) ? readdirSync(POSTGRES_VERSIONS).toSorted((a, b) => b - a) : [];
+  const folders = versions.map((version) => join(POSTGRES_VERSIONS, version, 'bin'));
+  return [...folders, ...process.env.PATH.split(delimiter), '/usr/sbin']
+    .map((folder) => join(folder, program))
+    .find(existsSync);
+}
+
+async function run(program, args, options) {
+  const { stdout } = await promisify(execFile)(locate(program), args, { maxBuffer: 1 << 28, ...options });
+  return stdout.replace(/\n$/, '');
+}
+
+/** PostgreSQL and PgBouncer refuse to run as root. */
+function unprivileged() {
+  if (process.getuid() !== 0) return {};
+  const id = (flag) => Number(execFileSync('id', [flag, 'nobody'], { encoding: 'utf8' }));
+  return { uid: id('-u'), gid: id('-g') };
+}
+
+export async function freePort() {
+  const listener = createServer().listen(0, '127.0.0.1');
+  await once(listener, 'listening');
+  const { port } = listener.address();
+  await once(listener.close(), 'close');
+  return port;
+}
+
+const psql = (port, database, sql) =>
+  run('psql', ['-XqAt', '-F\t', '-vON_ERROR_STOP=1', '-h127.0.0.1', `-p${port}`, `-U${USER}`, `-c${sql}`, database], {
+    env: { PGPASSWORD: PASSWORD, PGCLIENTENCODING: 'UTF8' },
+  });
+
+const MARIADB_SMALL = ['--innodb-log-file-size=8M', '--innodb-buffer-pool-size=32M'];
+
+/**
+ * How to set up, run and query each kind. The servers skip their disk syncs: the tests kill processes and
+ * never cut the power.
+ */
+const KINDS = {
+  postgres: {
+    package: 'postgresql',
+    programs: ['postgres', 'initdb', 'psql'],
+    stopSignal: 'SIGQUIT',
+    async prepare({ write, owner }) {
+      const options = ['-Ddata', `-U${USER}`, '-Ascram-sha-256', '-EUTF8', '--no-locale', '--no-sync'];
+      await run('initdb', [...options, `--pwfile=${write('password', PASSWORD)}`], owner);
+    },
+    args: (port) => ['-Ddata', '-h127.0.0.1', `-p${port}`, '-k', '', '-F', '-N300', '--shared_buffers=32MB'],
+    query: ({ port }, sql, database = 'postgres') => psql(port, database, sql),
+  },
+  mariadb: {
+    package: 'mariadb-server',
+    programs: ['mariadbd', 'mariadb-install-db', 'mariadb'],
+    stopSignal: 'SIGKILL',
+    async prepare({ write, owner }) {
+      const options = ['--no-defaults', `--datadir=${owner.cwd}/data`, '--skip-test-db', '--skip-name-resolve'];
+      await run('mariadb-install-db', [...options, ...MARIADB_SMALL], owner);
+      write('grants.sql', `GRANT ALL ON *.* TO ${USER}@'127.0.0.1' IDENTIFIED BY '${PASSWORD}' WITH GRANT OPTION;\n`);
+    },
+    args: (port, folder) => [
+      '--no-defaults',
+      `--datadir=${folder}/data`,
+      `--socket=${folder}/socket`,
+      `--init-file=${folder}/grants.sql`,
+      `--port=${port}`,
+      '--bind-address=127.0.0.1',
+      '--skip-name-resolve',
+      '--max-connections=300',
+      '--innodb-flush-log-at-trx-commit=2',
+      ...MARIADB_SMALL,
+    ],
+    query({ port }, sql, database = 'mysql') {
+      const login = ['--no-defaults', '-h127.0.0.1', `-P${port}`, `-u${USER}`, `-p${PASSWORD}`];
+      return run('mariadb', [...login, '--default-character-set=utf8mb4', '-BNr', '-e', sql, database]);
+    },
+  },
+  redis: {
+    package: 'redis-server',
+    programs: ['redis-server', 'redis-cli'],
+    stopSignal: 'SIGKILL',
+    probe: ['PING'],
+    args: (port) => `--bind 127.0.0.1 --port ${port} --requirepass ${PASSWORD} --appendonly yes`.split(' '),
+    query: ({ port }, command) =>
+      run('redis-cli', ['-e', '-h', '127.0.0.1', '-p', port, ...command], { env: { REDISCLI_AUTH: PASSWORD } }),
+  },
+  pgbouncer: {
+    package: 'pgbouncer',
+    programs: ['pgbouncer', 'psql'],
+    stopSignal: 'SIGKILL',
+    prepare({ write, port, upstreamPort }) {
+      const settings = `[databases]
+* = host=127.0.0.1 port=${upstreamPort}
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = ${port}
+unix_socket_dir =
+auth_type = scram-sha-256
+auth_file = ${write('users', `"${USER}" "${PASSWORD}"\n`)}
+pool_mode = transaction
+default_pool_size = 3
+server_round_robin = 1
+`;
+      write('pgbouncer.ini', settings);
+    },
+    args: () => ['pgbouncer.ini'],
+    query: ({ port }, sql, database = 'postgres') => psql(port, database, sql),
+  },
+};
+
+export const packageOf = (kind) => KINDS[kind].package;
+
+export const isInstalled = (kind) => KINDS[kind].programs.every(locate);
+
+/** Runs SQL, or a Redis command given as an array, with the server's own client. Gives tab-separated lines. */
+export const query = (server, ...request) => KINDS[server.kind].query(server, ...request);
+
+/**
+ * Starts a server and waits until it answers. `stop()` is abrupt, as a crash is, and `start()` brings it back
+ * on the same port and data. `files` are written to its folder, and `args(folder)` adds to its command line.
+ */
+export async function launch(kind, { files = {}, args = () => [], upstreamPort } = {}) {
+  const recipe = KINDS[kind];
+  const folder = mkdtempSync(join(tmpdir(), `prism-${kind}-`));
+  const owner = { cwd: folder, ...unprivileged() };
+  const own = (path) => chownSync(path, owner.uid ?? -1, owner.gid ?? -1);
+  const write = (name, text) => {
+    const path = join(folder, name);
+    writeFileSync(path, text, { mode: 0o600 });
+    own(path);
+    return path;
+  };
+  let child, exited;
+
+  const server = {
+    kind,
+    port: await freePort(),
+    async start() {
+      const log = openSync(join(folder, 'log'), 'a');
+      const command = [...recipe.args(server.port, folder), ...args(folder)];
+      child = spawn(locate(recipe.programs[0]), command, { ...owner, stdio: ['ignore', log, log] });
+      exited = once(child, 'exit');
+      closeSync(log);
+      const giveUpAt = Date.now() + 90_000;
+      while (child.exitCode === null && child.signalCode === null && Date.now() < giveUpAt) {
+        if (await query(server, recipe.probe ?? 'SELECT 1').catch(() => false)) return;
+        await sleep(100);
+      }
+      throw new Error(`${kind} did not start:\n${readFileSync(join(folder, 'log'), 'utf8')}`);
+    },
+    async stop() {
+      child?.kill(recipe.stopSignal);
+      await exited;
+    },
+    async remove() {
+      await server.stop();
+      rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+    },
+  };
+
+  try {
+    own(folder);
+    for (const [name, text] of Object.entries(files)) write(name, text);
+    await recipe.prepare?.({ write, owner, port: server.port, upstreamPort });
+    await server.start();
+  } catch (error) {
+    await server.remove();
+    throw error;
+  }
+  return server;
+}
