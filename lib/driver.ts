@@ -5,6 +5,7 @@ import { unwrap } from './outcome.js';
 import { verifySessionLocks } from './session-lock.js';
 import { backingOf, unmodified } from './stores/native-session-store.js';
 import type { SessionStore } from './stores/session-store.js';
+import { excerptOf } from './tasks/excerpt.js';
 
 /** An operation in the shape that src/rules/ parses. */
 export type Operation = Partial<Record<'session' | 'tasks' | 'thread', string | object>>;
@@ -34,7 +35,7 @@ export async function edit<T>(
   const backing = unmodified(store);
   verifySessionLocks();
   if (backing) return unwrap(await backing.run(key, json, typeof ttlSeconds === 'number' ? { ttlSeconds } : undefined));
-  return unwrap(await store.withLock(key, () => editThrough(store, key, json, undefined, ttlSeconds)));
+  return unwrap(await store.withLock(key, () => editThrough(store, key, { operation }, json, ttlSeconds)));
 }
 
 /** An edit that must ask JavaScript something once it has the lock. */
@@ -43,7 +44,7 @@ export async function editAsking<T>(store: SessionStore, key: string, ask: () =>
     const { operation, now } = ask();
     const json = stringify(operation);
     verifySessionLocks();
-    return unmodified(store)?.run(key, json, { now, held: true }) ?? editThrough(store, key, json, now);
+    return unmodified(store)?.run(key, json, { now, held: true }) ?? editThrough(store, key, { operation, now }, json);
   };
   return unwrap(await store.withLock(key, whileLocked));
 }
@@ -59,15 +60,24 @@ export async function getForEdit(store: SessionStore, key: string): Promise<Json
 async function editThrough(
   store: SessionStore,
   key: string,
-  operation: string,
-  now?: number,
+  { operation, now }: Request,
+  json: string,
   ttlSeconds?: number | null,
 ): Promise<Outcome> {
-  const stored = stringify(await getForEdit(store, key));
-  const { payload, outcome }: Ruling = native.applyRule(key, stored, operation, now ?? Date.now());
+  const stored = await getForEdit(store, key);
+  const { claim, release, extend } = (operation.tasks ?? {}) as Partial<Record<string, { id?: string }>>;
+  const onLease = claim ?? release ?? extend;
+  const excerpt = onLease && excerptOf(stored, onLease.id);
+  const { payload, outcome }: Ruling = native.applyRule(
+    key,
+    stringify(excerpt?.payload ?? stored),
+    json,
+    now ?? Date.now(),
+  );
   if (payload !== undefined) {
     const changed = JSON.parse(payload) as JsonObject;
-    await (ttlSeconds === undefined ? store.put(key, changed) : store.put(key, changed, ttlSeconds));
+    const whole = excerpt?.merge(changed) ?? changed;
+    await (ttlSeconds === undefined ? store.put(key, whole) : store.put(key, whole, ttlSeconds));
   }
   return outcome;
 }

@@ -28,7 +28,8 @@ export type HarnessErrorCode =
   | 'model_step_failed'
   | 'store_unavailable'
   | 'store_refused'
-  | 'key_collision';
+  | 'key_collision'
+  | 'store_cannot_list';
 
 export interface HarnessErrorOptions {
   cause?: unknown;
@@ -187,6 +188,13 @@ export class HarnessError extends Error {
     return refusal(
       'key_collision',
       `The table's collation ignores case, accents or trailing spaces, so it takes [${key}] for the stored [${other}].`,
+    );
+  }
+
+  static storeCannotList(): HarnessError {
+    return refusal(
+      'store_cannot_list',
+      'This needs a list of the keys in both slots, which a user-written store cannot give. Use a built-in store.',
     );
   }
 

@@ -1,3 +1,4 @@
+import { Holdings, type EraseOptions, type EraseReport } from './operations/erase.js';
 import { Session, type Participant } from './session.js';
 import { MemorySessionStore } from './stores/memory-session-store.js';
 import type { SessionStore } from './stores/session-store.js';
@@ -53,5 +54,22 @@ export class PendingSession {
       durable: this.#stores.durable(),
       ttlSeconds: this.#ttlSeconds,
     });
+  }
+
+  /** The scopes in which this participant has anything stored, sorted. Subagents' scopes are among them. */
+  async scopes(): Promise<string[]> {
+    return this.#holdings().scopes();
+  }
+
+  /** Removes this participant's state, threads, tasks and subagent sessions, each under its session's lock. */
+  async erase(options: EraseOptions = {}): Promise<EraseReport> {
+    return this.#holdings().erase(options);
+  }
+
+  #holdings(): Holdings {
+    const { type, id } = this.session('').participant;
+    return new Holdings({ type, id: String(id) }, [this.#stores.ephemeral(), this.#stores.durable()], (scope) =>
+      this.session(scope),
+    );
   }
 }

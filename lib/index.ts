@@ -24,3 +24,4 @@ export type { LlmClient, LlmRequest, LlmResponse, LlmToolCall } from './runtime/
 export * from './runtime/run-context.js';
 export * from './runtime/subagent-runner.js';
 export * from './skills.js';
+export type { EraseOptions, EraseReport } from './operations/erase.js';

@@ -36,6 +36,7 @@ export interface NativeStore {
   hasLog(key: string, keyJson: string): Promise<Outcome>;
   acquire(lock: NativeLock, key: string, keyJson: string, ttlSeconds: number, waitSeconds: number): Promise<Outcome>;
   verifyHeld(key: string, keyJson: string): Failure | null;
+  survey(inquiry: string): Promise<Outcome>;
   close(): Promise<Outcome>;
   identity(): string;
 }

@@ -15,6 +15,7 @@ mod runtime;
 #[cfg(feature = "servers")]
 pub mod server;
 pub mod store;
+pub mod survey;
 #[cfg(test)]
 mod testing;
 pub mod time;

@@ -1,5 +1,7 @@
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::Result;
@@ -20,3 +22,49 @@ pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
         .build()
         .expect("the operating system refused a thread or an event queue")
 });
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// About as long as JavaScript takes to hear an answer and make its next call.
+const LINGER: Duration = Duration::from_micros(60);
+
+enum Standby {
+    Nobody,
+    Waiting,
+    Given(Job),
+}
+
+static STANDBY: Mutex<Standby> = Mutex::new(Standby::Nobody);
+
+/// Runs blocking work on the pool. Waking a thread costs more than a small operation does, so one
+/// thread lingers after its job, and a call that follows at once is handed straight to it.
+pub(crate) fn run_blocking(job: impl FnOnce() + Send + 'static) {
+    let mut standby = STANDBY.lock();
+    if matches!(*standby, Standby::Waiting) {
+        *standby = Standby::Given(Box::new(job));
+        return;
+    }
+    drop(standby);
+    RUNTIME.spawn_blocking(move || {
+        job();
+        while let Some(next) = linger() {
+            next();
+        }
+    });
+}
+
+fn linger() -> Option<Job> {
+    match &mut *STANDBY.lock() {
+        standby @ Standby::Nobody => *standby = Standby::Waiting,
+        _ => return None,
+    }
+    let give_up_at = Instant::now() + LINGER;
+    loop {
+        std::thread::yield_now();
+        let mut standby = STANDBY.lock();
+        if matches!(*standby, Standby::Given(_)) || Instant::now() >= give_up_at {
+            let Standby::Given(job) = std::mem::replace(&mut *standby, Standby::Nobody) else { return None };
+            return Some(job);
+        }
+    }
+}

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use crate::json::Text;
 use crate::rules::Answer;
+use crate::survey::Inquiry;
 use crate::time::Millis;
 use crate::{Reply, Result};
 
@@ -69,6 +70,8 @@ pub trait Store: Send + Sync {
 
     /// Fails if this process has taken the key's lock and is known to have lost it. Never waits on a network.
     fn verify_held(&self, key: Key) -> Result<()>;
+
+    fn survey(&self, inquiry: Inquiry, reply: Reply<Answer>);
 
     /// Frees caches and connections. The store stays usable.
     fn close(&self, reply: Reply<()>);

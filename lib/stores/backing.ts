@@ -11,6 +11,11 @@ import { errorFrom, throwIfFailed, unwrap } from '../outcome.js';
 /** Collecting a lock releases it, and a callback that never settles would not keep its own alive. */
 const locksInUse = new Set<NativeLock>();
 
+/** A file's name is the digest of its key with U+FFFD for each lone surrogate. */
+function wellFormed(_name: string, value: unknown): unknown {
+  return typeof value === 'string' ? value.replace(/\p{Cs}/gu, '\ufffd') : value;
+}
+
 /** The native store behind a built-in one. It checks no arguments, and no subclass comes between. */
 export class Backing {
   readonly #store: NativeStore;
@@ -41,6 +46,11 @@ export class Backing {
   /** Whether the key's thread is a log or SQL rows, which `get` and `put` cannot reach. */
   async hasLog(key: string): Promise<boolean> {
     return unwrap(await this.#store.hasLog(key, JSON.stringify(key)));
+  }
+
+  /** An inquiry in the shape that src/survey.rs parses. */
+  async survey<T>(inquiry: string | object): Promise<T> {
+    return unwrap(await this.#store.survey(JSON.stringify(inquiry, wellFormed)));
   }
 
   verifyHeld(key: string): void {

@@ -32,6 +32,11 @@ export class MemorySessionStore implements SessionStore {
     this.#values.delete(check.text('key', key));
   }
 
+  /** Each key with its expiry. @internal */
+  storedKeys(): [string, number][] {
+    return Array.from(this.#values, ([key, { expiresAt }]) => [key, expiresAt]);
+  }
+
   async withLock<T>(
     key: string,
     callback: () => T | Promise<T>,

@@ -4,7 +4,15 @@ import { edit, editAsking, read, type Request } from '../driver.js';
 import { HarnessError } from '../errors.js';
 import { isDurable, type Durability, type SessionStore } from '../stores/session-store.js';
 import { StoredAgentTask, type AgentTask, type AgentTaskSource } from './agent-task.js';
-import { DEFAULT_LEASE_SECONDS, isTerminalState, type AgentTaskRecord, type TaskOutcome } from './record.js';
+import {
+  DEFAULT_LEASE_SECONDS,
+  isTaskState,
+  isTerminalState,
+  type AgentTaskRecord,
+  type TaskOutcome,
+  type TaskState,
+} from './record.js';
+import { claimWhenReady } from './waiting.js';
 
 /** The time in epoch seconds. */
 export type Clock = () => number;
@@ -12,6 +20,13 @@ export type Clock = () => number;
 export interface StoreTaskSourceOptions {
   /** Replaces the system clock. Read once for each operation, inside the lock where there is one. */
   now?: Clock;
+}
+
+export interface ClaimOptions {
+  /** How long to wait for a task when there is none. Default 0; `Infinity` is allowed. */
+  waitSeconds?: number;
+  /** Ends the wait, rejecting with the signal's reason. */
+  signal?: AbortSignal;
 }
 
 /** A task list under one key of a durable store. Tasks are claimed in the order that they were added. */
@@ -47,11 +62,48 @@ export class StoreTaskSource implements AgentTaskSource {
     return records.map((record) => new StoredAgentTask(record));
   }
 
-  /** Leases the first task that is `todo` or whose lease has run out. The claim is stored before this returns. */
-  async claim(worker: string, leaseSeconds: number = DEFAULT_LEASE_SECONDS): Promise<StoredAgentTask | null> {
-    return toTask(
-      await this.#editOnTime({ claim: { worker: identifier('worker id', worker), lease: lease(leaseSeconds) } }),
+  /**
+   * Leases the first task that is `todo` or whose lease has run out. The claim is stored before this
+   * returns. With `waitSeconds` it waits that long for a task before it returns null.
+   */
+  async claim(
+    worker: string,
+    leaseSeconds: number = DEFAULT_LEASE_SECONDS,
+    options?: ClaimOptions,
+  ): Promise<StoredAgentTask | null> {
+    const claim = { worker: identifier('worker id', worker), lease: lease(leaseSeconds) };
+    if (options === undefined) return toTask(await this.#editOnTime({ claim }));
+
+    check.knownOptions('options', options, ['waitSeconds', 'signal']);
+    const waitSeconds = check.number('waitSeconds', options.waitSeconds ?? 0);
+    options.signal?.throwIfAborted();
+    const attempt = async (): Promise<StoredAgentTask | null> =>
+      (await this.pending()) > 0 ? toTask(await this.#editOnTime({ claim })) : null;
+    return (
+      toTask(await this.#editOnTime({ claim })) ??
+      claimWhenReady(this.#store, this.#key, attempt, waitSeconds, options.signal)
     );
+  }
+
+  /** Takes a claimed task from its holder, whose release is then refused, and makes it `todo`. */
+  async requeue(id: string): Promise<StoredAgentTask> {
+    return new StoredAgentTask(
+      await edit(this.#store, this.#key, { tasks: { requeue: { id: identifier('task id', id) } } }),
+    );
+  }
+
+  /** How many tasks are in each state. One whose lease has run out is `todo`. Takes no lock. */
+  async counts(): Promise<Record<TaskState, number>> {
+    return read(this.#store, this.#key, this.#timed('counts'));
+  }
+
+  /** The tasks as they stand now, in the order that they were added. Takes no lock. */
+  async list(filter: { state?: TaskState } = {}): Promise<StoredAgentTask[]> {
+    check.knownOptions('filter', filter, ['state']);
+    const { state } = filter;
+    if (state !== undefined && !isTaskState(state)) throw check.mustBe('state', 'todo, claimed, done or failed', state);
+    const records = await read<AgentTaskRecord[]>(this.#store, this.#key, this.#timed({ list: { state } }));
+    return records.map((record) => new StoredAgentTask(record));
   }
 
   /** Finishes a task for good. Only the worker whose lease is still running may. */

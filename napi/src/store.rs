@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use prism_harness::Error;
 use prism_harness::rules::Answer;
 use prism_harness::store::{self, Call, Key, Terms};
+use prism_harness::survey::Inquiry;
 
 use crate::outcome::{Failure, answering_null, promise};
 
@@ -100,6 +101,14 @@ impl Store {
     #[napi(catch_unwind)]
     pub fn verify_held(&self, text: String, json: String) -> Option<Failure> {
         self.0.verify_held(Key { text, json }).err().map(Failure::from)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn survey<'env>(&self, env: &'env Env, inquiry: String) -> napi::Result<Object<'env>> {
+        promise(env, |reply| match Inquiry::parse(&inquiry) {
+            Ok(inquiry) => self.0.survey(inquiry, reply),
+            Err(error) => reply(Err(error)),
+        })
     }
 
     #[napi(catch_unwind)]

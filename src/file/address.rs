@@ -15,12 +15,17 @@ pub struct Address {
     pub(super) fingerprint: u32,
 }
 
+/// The name that a key's files start with.
+pub fn digest_of(key: &str) -> String {
+    hex::encode(&Sha256::digest(key)[..16])
+}
+
 impl Address {
     pub(super) fn new(directory: &Path, key: String, key_json: String) -> Self {
-        let digest = Sha256::digest(&key);
+        let digest = digest_of(&key);
         Self {
-            document: directory.join(hex::encode(&digest[..16]) + ".json"),
-            fingerprint: u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]),
+            fingerprint: u32::from_str_radix(&digest[..8], 16).unwrap_or_default(),
+            document: directory.join(digest + ".json"),
             key,
             key_json,
         }

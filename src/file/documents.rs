@@ -23,6 +23,8 @@ pub struct Opened<'a> {
     pub exists: bool,
     source: Option<Stat>,
     pin: Option<Pin>,
+    /// A file that a peer has replaced since we cached it. Ours may be the last hold on it.
+    outdated: Option<Pin>,
 }
 
 impl Opened<'_> {
@@ -31,7 +33,7 @@ impl Opened<'_> {
         json::check_size(bytes + self.address.key_json.len())?;
         let content = |out: &mut Output| self.envelope.write(&self.address.key_json, out);
         let file = self.directory.replace(&self.address.document, bytes, content, fence, aftermath)?;
-        aftermath.replaced.extend(std::mem::replace(&mut self.pin, file.pin()));
+        aftermath.replaced.extend(std::mem::replace(&mut self.pin, file.pin()).into_iter().chain(self.outdated.take()));
         self.source = file.stat().ok().filter(|stat| !is_coarse(stat));
         self.exists = true;
         Ok(())
@@ -52,15 +54,14 @@ impl Directory {
         kind: Kind,
         work: impl FnOnce(&mut Opened) -> Result<T>,
     ) -> Result<T> {
-        let load = |cached| self.load(address, kind, cached).map_err(|error| address.blame(&address.document, error));
+        let load =
+            |cached: &mut _| self.load(address, kind, cached).map_err(|error| address.blame(&address.document, error));
         self.with_entry(address, load, work)
     }
 
     /// Replaces the document without reading it, so this is also the way past a damaged one.
     pub fn put(&self, address: &Address, envelope: Envelope, fence: Fence, aftermath: &mut Aftermath) -> Result<()> {
-        let load = |cached: Option<Cached>| {
-            Ok((Cached { envelope, source: None, pin: cached.and_then(|old| old.pin) }, false))
-        };
+        let load = |_: &mut _| Ok((Cached { envelope, source: None, pin: None }, false));
         self.with_entry(address, load, |opened| opened.save(fence, aftermath))
     }
 
@@ -92,12 +93,14 @@ impl Directory {
     fn with_entry<T>(
         &self,
         address: &Address,
-        load: impl FnOnce(Option<Cached>) -> Result<(Cached, bool)>,
+        load: impl FnOnce(&mut Option<Cached>) -> Result<(Cached, bool)>,
         work: impl FnOnce(&mut Opened) -> Result<T>,
     ) -> Result<T> {
         cache::with_entry(&address.document, |entry| {
-            let (Cached { envelope, source, pin }, exists) = load(entry.take())?;
-            let mut opened = Opened { directory: self, address, envelope, exists, source, pin };
+            let mut cached = entry.take();
+            let (Cached { envelope, source, pin }, exists) = load(&mut cached)?;
+            let outdated = cached.and_then(|unused| unused.pin);
+            let mut opened = Opened { directory: self, address, envelope, exists, source, pin, outdated };
             let outcome = work(&mut opened)?;
             let Opened { envelope, source, pin, .. } = opened;
             *entry = pin.is_some().then_some(Cached { envelope, source, pin });
@@ -105,13 +108,13 @@ impl Directory {
         })
     }
 
-    fn load(&self, address: &Address, kind: Kind, cached: Option<Cached>) -> Result<(Cached, bool)> {
+    fn load(&self, address: &Address, kind: Kind, cached: &mut Option<Cached>) -> Result<(Cached, bool)> {
         let path = &address.document;
-        let current = match cached {
-            Some(cached) if cached.envelope.document.kind() == kind && self.is_unchanged(path, cached.source) => {
-                Some(cached)
-            }
-            _ => self.read(path, kind)?,
+        let is_current =
+            |cached: &mut Cached| cached.envelope.document.kind() == kind && self.is_unchanged(path, cached.source);
+        let current = match cached.take_if(is_current) {
+            Some(cached) => Some(cached),
+            None => self.read(path, kind)?,
         };
         Ok(match current.filter(|current| !current.envelope.is_expired(time::now())) {
             Some(current) => (current, true),

@@ -7,10 +7,12 @@ mod disk;
 mod documents;
 mod driver;
 mod envelope;
+mod listing;
 mod lock;
 mod log;
 mod overwrites;
 mod platform;
+mod survey;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -24,8 +26,9 @@ pub use platform::{create_directory, node_errno};
 use crate::line::{self, Work};
 use crate::rules::session::Value;
 use crate::rules::{Answer, Document, Request};
-use crate::runtime::RUNTIME;
+use crate::runtime::run_blocking;
 use crate::store::{Call, Key, Lock, Store, Terms};
+use crate::survey::Inquiry;
 use crate::{Reply, Result, time};
 use address::Address;
 use directory::{Aftermath, Directory};
@@ -83,16 +86,16 @@ impl Store for FileStore {
         match Request::parse(&call) {
             Err(error) => reply(Err(error)),
             Ok(request) if !request.operation.is_edit() => {
-                RUNTIME.spawn_blocking(move || reply(place.driver.read(&place.address, &request)));
+                run_blocking(move || reply(place.driver.read(&place.address, &request)));
             }
-            Ok(request) if call.held => _ = RUNTIME.spawn_blocking(move || edit_held(&place, request, reply)),
+            Ok(request) if call.held => run_blocking(move || edit_held(&place, request, reply)),
             Ok(request) => line::join(place, Terms::default(), Work::Edit(request, reply)),
         }
     }
 
     fn has_log(&self, key: Key, reply: Reply<bool>) {
         let Place { driver, address } = self.place(key);
-        RUNTIME.spawn_blocking(move || reply(driver.has_log(&address)));
+        run_blocking(move || reply(driver.has_log(&address)));
     }
 
     fn lock(&self, key: Key, terms: Terms, reply: Reply<Box<dyn Lock>>) {
@@ -101,6 +104,10 @@ impl Store for FileStore {
 
     fn verify_held(&self, key: Key) -> Result<()> {
         lock::verify_if_held(&self.place(key).address)
+    }
+
+    fn survey(&self, inquiry: Inquiry, reply: Reply<Answer>) {
+        survey::answer(self.driver.clone(), inquiry, reply);
     }
 
     fn close(&self, reply: Reply<()>) {

@@ -13,7 +13,7 @@ use super::directory::Aftermath;
 use super::driver::Driver;
 use super::envelope::Envelope;
 use super::{lock, sweep};
-use crate::runtime::RUNTIME;
+use crate::runtime::run_blocking;
 use crate::{Reply, Result};
 
 struct Overwrite {
@@ -53,7 +53,7 @@ pub fn submit(driver: Arc<Driver>, address: Arc<Address>, content: Option<Envelo
 }
 
 fn start(address: Arc<Address>, Overwrite { driver, forgets, content, replies }: Overwrite) {
-    RUNTIME.spawn_blocking(move || {
+    run_blocking(move || {
         let mut aftermath = Aftermath::default();
         let writing = Writing(address.clone());
         let outcome = write(&driver, &address, forgets, content, &mut aftermath);

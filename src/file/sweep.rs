@@ -57,7 +57,7 @@ fn sweep(directory: &Path) {
 }
 
 /// `None` if this is not a draft. Every port names them `<digest>[.json[l]].<pid>.….tmp`.
-fn is_abandoned(name: &str, path: &Path) -> Option<bool> {
+pub fn is_abandoned(name: &str, path: &Path) -> Option<bool> {
     let mut parts = name.strip_suffix(".tmp")?.split('.');
     parts.next().filter(|digest| digest.len() == 32 && digest.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
     let writer_is_gone = parts.find(|part| !part.starts_with("json"))?.parse().is_ok_and(platform::process_is_gone);

@@ -50,7 +50,7 @@ macro_rules! call {
     };
 }
 
-async fn retrying<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
+pub async fn retrying<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
     let started = Instant::now();
     for _ in 0..2 {
         match attempt().await {

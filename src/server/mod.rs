@@ -8,6 +8,7 @@ mod held;
 mod php_safe;
 mod redis;
 mod sql;
+mod survey;
 mod tls;
 
 use std::collections::HashMap;
@@ -23,6 +24,7 @@ pub use sql::DatabaseOptions;
 use crate::line::{self, Work};
 use crate::rules::{Answer, Request};
 use crate::store::{Call, Key, Lock, Store, Terms};
+use crate::survey::Inquiry;
 use crate::{Reply, Result};
 use backend::{Backend, Place, Server};
 
@@ -125,6 +127,11 @@ impl Store for ServerStore {
 
     fn verify_held(&self, key: Key) -> Result<()> {
         held::verify(&self.0, &key.text)
+    }
+
+    fn survey(&self, inquiry: Inquiry, reply: Reply<Answer>) {
+        let server = self.0.clone();
+        self.0.spawn(async move { reply(survey::answer(&server, &inquiry).await) });
     }
 
     fn close(&self, reply: Reply<()>) {

@@ -53,13 +53,13 @@ pub fn request(call: &mut Call) -> Result<Request> {
 
 fn names(operation: &Operation) -> Vec<&Text> {
     use session::Operation::{Capability, FinishRun, ForgetCapability, SetCapability};
-    use tasks::Operation::{Add, Claim, Extend, Find, Release};
+    use tasks::Operation::{Add, Claim, Extend, Find, Release, Requeue};
     match operation {
         Operation::Tasks(Add { id, .. }) | Operation::Thread(thread::Operation::Record { run_id: id, .. }) => {
             id.iter().collect()
         }
         Operation::Tasks(Release { id, worker, .. } | Extend { id, worker, .. }) => vec![id, worker],
-        Operation::Tasks(Claim { worker: name, .. } | Find { id: name })
+        Operation::Tasks(Claim { worker: name, .. } | Find { id: name } | Requeue { id: name, .. })
         | Operation::Session(
             Capability { name } | SetCapability { name, .. } | ForgetCapability { name } | FinishRun { id: name, .. },
         ) => vec![name],

@@ -1,5 +1,7 @@
 //! Redis, as PHP uses it: bare JSON under `<prefix><key>`, and a token under `<prefix>lock:<key>`.
 
+mod survey;
+
 use std::slice;
 use std::sync::LazyLock;
 use std::time::Duration;

@@ -8,9 +8,10 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::file::{LockFile, clear_if_stale};
+use super::file::LockFile;
 use super::held::Hold;
 use super::queue::Ticket;
+use super::reclaim::clear_if_stale;
 use super::wake;
 use crate::Error;
 use crate::file::address::Address;
@@ -18,7 +19,7 @@ use crate::file::directory::Aftermath;
 use crate::file::driver::Driver;
 use crate::file::sweep;
 use crate::line::{Batch, Caller, Lines, Target, Turn, Work};
-use crate::runtime::RUNTIME;
+use crate::runtime::{RUNTIME, run_blocking};
 
 /// How often a waiter checks that the holder lives.
 const CHECK_INTERVAL: Duration = Duration::from_millis(60);
@@ -51,7 +52,7 @@ impl Target for Place {
 
     fn start(caller: Caller<Self>, turn: Turn<Self>) {
         let contender = Contender { ticket: Ticket::new(caller.target.address.clone()), caller, turn, waiting: None };
-        RUNTIME.spawn_blocking(move || contender.attempt(false));
+        run_blocking(move || contender.attempt(false));
     }
 }
 
@@ -110,7 +111,7 @@ impl Contender {
                 break;
             }
         }
-        RUNTIME.spawn_blocking(move || self.attempt(Instant::now() >= check_at));
+        run_blocking(move || self.attempt(Instant::now() >= check_at));
     }
 
     fn fail(self, error: Error) {

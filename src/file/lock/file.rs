@@ -1,25 +1,26 @@
-//! The lock file itself: taking it, renewing it, giving it up, and reclaiming someone else's.
+//! The lock file itself: taking it, renewing it and giving it up.
 //!
 //! Ours carry a mark and an OS lock, and the OS lock alone says whether their holder lives. Whoever
 //! unlinks a lock file holds its OS lock and has just confirmed that the path still names it.
 
-use std::fs::{self, File, Metadata, OpenOptions};
-use std::io::{ErrorKind, Read};
+use std::fs::{self, File, OpenOptions};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::{owner_directory, stamp};
+use super::reclaim::clear_if_stale;
+use super::stamp;
 use crate::Result;
 use crate::error::IoContext;
 use crate::file::directory::Directory;
 use crate::file::disk::{FileId, Pin};
-use crate::file::{platform, sweep};
+use crate::file::platform;
 use crate::time::{self, Millis};
 
 /// A shorter stamp could run out between two renewals.
-const SHORTEST_STAMP: Millis = 1000.0;
+pub const SHORTEST_STAMP: Millis = 1000.0;
 
 pub const RENEWAL_TICK: Duration = Duration::from_millis(200);
 
@@ -131,41 +132,6 @@ impl LockFile {
     }
 }
 
-fn names(path: &Path, id: FileId) -> bool {
+pub fn names(path: &Path, id: FileId) -> bool {
     platform::stat_path(path).is_ok_and(|stat| stat.id == id)
-}
-
-/// Says whether the path is now worth another try.
-pub fn clear_if_stale(directory: &Directory, path: &Path, ttl_seconds: f64) -> Result<bool> {
-    let Some(entry) = fs::symlink_metadata(path).if_present("lstat", path)? else { return Ok(true) };
-    if !entry.is_file() {
-        return Ok(entry.is_dir() && owner_directory::reclaim(path));
-    }
-    let file = match File::open(path) {
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => return Ok(false),
-        opened => opened.if_present("open", path)?,
-    };
-    let Some(file) = file else { return Ok(true) };
-    let metadata = file.metadata().during("fstat", path)?;
-    // A live holder stamps its file just after taking the OS lock, so leave a new, empty one alone.
-    let age = time::now() - metadata.modified().map_or(0.0, time::since_epoch);
-    let is_being_taken = metadata.len() == 0 && age.abs() < 100.0;
-    let may_be_stale =
-        if platform::is_marked(&metadata) { !is_being_taken } else { has_expired(&file, &metadata, ttl_seconds) };
-    if !may_be_stale || !platform::try_lock(&file).during("flock", path)? {
-        return Ok(false);
-    }
-    if names(path, platform::stat_file(&file).during("fstat", path)?.id) {
-        fs::remove_file(path).if_present("unlink", path)?;
-        sweep::make_due(&directory.path);
-    }
-    Ok(true)
-}
-
-/// A stamp that is torn or not written yet is obeyed for the waiter's own ttl, from the file's age.
-fn has_expired(file: &File, metadata: &Metadata, ttl_seconds: f64) -> bool {
-    let mut content = Vec::new();
-    let by_age = || Some(time::since_epoch(metadata.modified().ok()?) + (ttl_seconds * 1000.0).max(SHORTEST_STAMP));
-    file.take(64).read_to_end(&mut content).is_ok()
-        && stamp::parse(&content).or_else(by_age).is_some_and(|expiry| expiry <= time::now())
 }

@@ -12,7 +12,7 @@ use super::file::{LockFile, RENEWAL_TICK};
 use super::queue::Service;
 use crate::file::address::Address;
 use crate::line::Turn;
-use crate::runtime::RUNTIME;
+use crate::runtime::run_blocking;
 use crate::store::Lock;
 use crate::{Error, Reply, Result};
 
@@ -76,7 +76,7 @@ impl Hold {
 
 impl Lock for Hold {
     fn release(mut self: Box<Self>, reply: Reply<()>) {
-        RUNTIME.spawn_blocking(move || reply(self.unlock()));
+        run_blocking(move || reply(self.unlock()));
     }
 }
 

@@ -5,8 +5,11 @@ mod file;
 mod held;
 pub(super) mod owner_directory;
 mod queue;
+mod reclaim;
 pub(super) mod stamp;
 mod wake;
 
 pub use contender::Place;
+pub use file::LockFile;
 pub use held::verify_if_held;
+pub use reclaim::{Standing, clear_if_stale, standing};

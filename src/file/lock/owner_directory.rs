@@ -7,6 +7,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
+use super::reclaim::Standing;
 use crate::file::platform;
 
 const MAX_RECORD_BYTES: usize = 4096;
@@ -31,47 +32,79 @@ struct Identity {
     pid_namespace: String,
 }
 
-/// Removes the directory if its protocol allows, and says whether it did.
-pub fn reclaim(lock: &Path) -> bool {
-    remove_dead_owner(lock).is_some() && fs::remove_dir(lock).is_ok()
+/// The owner's record and its nonce.
+struct Found {
+    record: Vec<u8>,
+    nonce: String,
 }
 
-/// `None` unless the directory is left empty. An empty one is nobody's: they are only published full.
-fn remove_dead_owner(lock: &Path) -> Option<()> {
-    let names = fs::read_dir(lock).ok()?.take(3).map(|entry| entry.ok()?.file_name().into_string().ok());
-    let mut names = names.collect::<Option<Vec<_>>>()?;
-    names.sort();
-    let Some((record_name, others)) = names.split_first() else { return Some(()) };
-    let nonce = record_name.strip_prefix("owner-")?.strip_suffix(".json")?;
-    let release_draft = format!("owner-{nonce}.release.tmp");
-
-    let record_path = lock.join(record_name);
-    fs::symlink_metadata(&record_path).ok().filter(fs::Metadata::is_file)?;
-    let mut record = Vec::new();
-    File::open(&record_path).ok()?.take(MAX_RECORD_BYTES as u64 + 1).read_to_end(&mut record).ok()?;
-    if others.iter().any(|name| *name != release_draft) || !proves_gone(&record, nonce) {
-        return None;
+pub fn standing(lock: &Path) -> Standing {
+    match inspect(lock) {
+        // An empty directory is nobody's: they are only published full.
+        Ok(None) => Standing::Stale(None),
+        Ok(Some(Found { record, nonce })) => match local_owner(&record, &nonce) {
+            Some(owner) if owner.is_gone() => Standing::Stale(None),
+            Some(_) => Standing::Held,
+            None => Standing::Unproven,
+        },
+        Err(()) => Standing::Unproven,
     }
-    _ = fs::remove_file(lock.join(release_draft));
-    // Only whoever removes this very record may go on to remove the directory.
-    fs::remove_file(record_path).ok()
+}
+
+/// Removes the directory if its protocol allows, and says whether it did.
+pub fn reclaim(lock: &Path) -> bool {
+    let is_emptied = inspect(lock).is_ok_and(|found| {
+        found.is_none_or(|Found { record, nonce }| {
+            proves_gone(&record, &nonce) && {
+                _ = fs::remove_file(lock.join(format!("owner-{nonce}.release.tmp")));
+                // Only whoever removes this very record may go on to remove the directory.
+                fs::remove_file(lock.join(format!("owner-{nonce}.json"))).is_ok()
+            }
+        })
+    });
+    is_emptied && fs::remove_dir(lock).is_ok()
+}
+
+/// Fails unless the directory is empty or holds one owner's files and nothing else.
+fn inspect(lock: &Path) -> Result<Option<Found>, ()> {
+    let names = fs::read_dir(lock).map_err(drop)?.take(3).map(|entry| entry.ok()?.file_name().into_string().ok());
+    let mut names = names.collect::<Option<Vec<_>>>().ok_or(())?;
+    names.sort();
+    let Some((record_name, others)) = names.split_first() else { return Ok(None) };
+    let nonce = record_name.strip_prefix("owner-").and_then(|rest| rest.strip_suffix(".json")).ok_or(())?;
+    let record_path = lock.join(record_name);
+    let is_plain_file = fs::symlink_metadata(&record_path).is_ok_and(|entry| entry.is_file());
+    if !is_plain_file || others.iter().any(|name| *name != format!("owner-{nonce}.release.tmp")) {
+        return Err(());
+    }
+    let mut record = Vec::new();
+    File::open(&record_path)
+        .and_then(|file| file.take(MAX_RECORD_BYTES as u64 + 1).read_to_end(&mut record))
+        .map_err(drop)?;
+    Ok(Some(Found { record, nonce: nonce.to_owned() }))
 }
 
 pub(in crate::file) fn proves_gone(record: &[u8], nonce: &str) -> bool {
+    local_owner(record, nonce).is_some_and(|owner| owner.is_gone())
+}
+
+impl Owner {
+    fn is_gone(&self) -> bool {
+        self.released || platform::process_is_gone(self.pid)
+    }
+}
+
+/// The record, if it is well formed and its pid means something on this host.
+fn local_owner(record: &[u8], nonce: &str) -> Option<Owner> {
     let well_formed = record.len() <= MAX_RECORD_BYTES
         && record.ends_with(b"\n")
         // Serde would also fill a struct from a list.
         && serde_json::from_slice(record).is_ok_and(|whole: serde_json::Value| whole["identity"].is_object())
         && nonce.len() == 32
         && nonce.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-    let Ok(Owner { version: 2, pid: pid @ 1.., identity, nonce: recorded, released, .. }) =
-        serde_json::from_slice(record)
-    else {
-        return false;
-    };
-    well_formed
-        && recorded == nonce
-        && identity.platform == "linux"
-        && platform::process_identity() == Some((identity.boot_id, identity.pid_namespace))
-        && (released || platform::process_is_gone(pid))
+    let owner: Owner = serde_json::from_slice(record).ok().filter(|_| well_formed)?;
+    let Identity { platform, boot_id, pid_namespace } = &owner.identity;
+    let is_local =
+        platform == "linux" && platform::process_identity() == Some((boot_id.clone(), pid_namespace.clone()));
+    (owner.version == 2 && owner.pid > 0 && owner.nonce == nonce && is_local).then_some(owner)
 }

@@ -96,3 +96,21 @@ impl Watcher {
         events.into_iter().filter_map(|event| Some((event.wd, event.name?))).collect()
     }
 }
+
+/// Whether the directory is on a file system that other machines can mount, where its locks may not hold.
+pub fn is_networked(directory: &Path) -> bool {
+    // NFS, SMB, CIFS, SMB2, 9P, Ceph, AFS, Lustre, GFS2 and OCFS2, from statfs(2) and their sources.
+    const MAGIC: [u32; 10] = [
+        0x6969,
+        0x517B,
+        0xFF53_4D42,
+        0xFE53_4D42,
+        0x0102_1997,
+        0x00C3_6400,
+        0x5346_414F,
+        0x0BD0_0BD0,
+        0x0116_1970,
+        0x7461_636F,
+    ];
+    nix::sys::statfs::statfs(directory).is_ok_and(|found| MAGIC.contains(&(found.filesystem_type().0 as u32)))
+}

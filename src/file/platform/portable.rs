@@ -56,3 +56,7 @@ impl Watcher {
         match self.0 {}
     }
 }
+
+pub fn is_networked(_: &Path) -> bool {
+    false
+}

@@ -50,6 +50,10 @@ impl TaskList {
         &self.tasks[index]
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Task> {
+        self.tasks.iter()
+    }
+
     /// A stored list may repeat an id; the first one answers to it.
     pub(super) fn index_of(&self, id: &Text) -> Option<usize> {
         self.tasks.iter().position(|task| task.id() == id.json())

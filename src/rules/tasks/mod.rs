@@ -9,6 +9,7 @@ pub use list::TaskList;
 pub use task::{Task, TaskState};
 
 use super::Answer;
+use super::thread::Pages;
 use crate::json::Text;
 use crate::time::Millis;
 use crate::{Error, Result};
@@ -40,7 +41,16 @@ pub enum Operation {
         exhausted: Option<Text>,
         remaining: Option<f64>,
     },
+    /// A claimed task goes back to `todo`; with `worker`, only if that worker still holds it.
+    Requeue {
+        id: Text,
+        worker: Option<Text>,
+    },
     Pending,
+    Counts,
+    List {
+        state: Option<TaskState>,
+    },
     Find {
         id: Text,
     },
@@ -48,7 +58,7 @@ pub enum Operation {
 
 impl Operation {
     pub(super) fn is_edit(&self) -> bool {
-        !matches!(self, Self::Pending | Self::Find { .. })
+        !matches!(self, Self::Pending | Self::Counts | Self::List { .. } | Self::Find { .. })
     }
 
     pub(super) fn apply(&self, list: &mut TaskList, now: Millis) -> Result<Answer> {
@@ -88,13 +98,43 @@ impl Operation {
                 list.update(index, |task| task.claimed(worker, until));
                 Ok(Answer::json(until))
             }
+            Self::Requeue { id, worker } => requeue(list, id, worker.as_ref()),
+            Self::Counts => {
+                let count = |state| list.iter().filter(|task| task.state_at(now) == state).count();
+                let [todo, claimed, done, failed] =
+                    [TaskState::Todo, TaskState::Claimed, TaskState::Done, TaskState::Failed].map(count);
+                Ok(Answer::Json(format!(r#"{{"todo":{todo},"claimed":{claimed},"done":{done},"failed":{failed}}}"#)))
+            }
+            Self::List { state } => {
+                let mut pages = Pages::default();
+                for task in list.iter().filter(|task| state.is_none_or(|state| task.state_at(now) == state)) {
+                    pages.push(&task.record_at(now));
+                }
+                Ok(pages.finish())
+            }
             Self::Pending => Ok(Answer::json(list.todo_count() + list.lapsed(now).count())),
-            Self::Find { id } => Ok(match list.index_of(id).map(|index| list.get(index)) {
-                Some(task) if task.has_lapsed(now) => Answer::json(task.unclaimed(TaskState::Todo).record()),
-                Some(task) => Answer::json(task.record()),
-                None => Answer::null(),
-            }),
+            Self::Find { id } => {
+                Ok(list.index_of(id).map_or_else(Answer::null, |index| Answer::json(list.get(index).record_at(now))))
+            }
         }
+    }
+}
+
+/// A task that is `todo` already stays so, which makes a requeue safe to repeat.
+fn requeue(list: &mut TaskList, id: &Text, worker: Option<&Text>) -> Result<Answer> {
+    let index = list.index_of(id).ok_or_else(|| Error::TaskNotFound { id: id.clone() })?;
+    let task = list.get(index);
+    match (task.state(), worker) {
+        (state @ (TaskState::Done | TaskState::Failed), _) => Err(Error::TaskAlreadyTerminal { id: id.clone(), state }),
+        (TaskState::Claimed, Some(worker)) if !task.is_held_by(worker) => Err(Error::TaskLeaseNotHeld {
+            id: id.clone(),
+            worker: worker.clone(),
+            detail: "another worker is holding it",
+        }),
+        (TaskState::Claimed, _) => {
+            Ok(Answer::json(list.update(index, |task| task.unclaimed(TaskState::Todo)).record()))
+        }
+        (TaskState::Todo, _) => Ok(Answer::json(task.record())),
     }
 }
 

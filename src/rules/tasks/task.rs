@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::fmt::{self, Write};
 use std::ops::Range;
 
@@ -27,6 +28,7 @@ impl TaskState {
     }
 }
 
+const PUNCTUATION_BYTES: usize = r#"{"claimed_by":,"claimed_until":null,"id":,"instruction":,"state":""}"#.len();
 const HOLDER_AT: usize = r#"{"claimed_by":"#.len();
 
 /// One task, kept as the text that is stored, so that writing a list only copies.
@@ -44,7 +46,9 @@ impl Task {
     /// `id`, `instruction` and `holder` are JSON literals.
     pub(super) fn new(id: &str, instruction: &str, state: TaskState, holder: Option<&str>, until: Option<i64>) -> Self {
         let holder = holder.unwrap_or("null");
-        let mut record = String::with_capacity(id.len() + instruction.len() + holder.len() + 96);
+        // Exact but for the expiry, so that boxing the usual record does not reallocate it.
+        let mut record =
+            String::with_capacity(PUNCTUATION_BYTES + holder.len() + id.len() + instruction.len() + state.name().len());
         record.extend([r#"{"claimed_by":"#, holder, r#","claimed_until":"#]);
         match until {
             Some(until) => _ = write!(record, "{until}"),
@@ -81,6 +85,18 @@ impl Task {
 
     pub(super) fn state(&self) -> TaskState {
         self.state
+    }
+
+    pub(super) fn state_at(&self, now: i64) -> TaskState {
+        if self.has_lapsed(now) { TaskState::Todo } else { self.state }
+    }
+
+    pub(super) fn record_at(&self, now: i64) -> Cow<'_, str> {
+        if self.has_lapsed(now) {
+            Cow::Owned(self.unclaimed(TaskState::Todo).record.into())
+        } else {
+            Cow::Borrowed(&self.record)
+        }
     }
 
     pub(super) fn is_held_by(&self, worker: &Text) -> bool {

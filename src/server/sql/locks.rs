@@ -44,7 +44,7 @@ fn insert(facts: &Facts, claim: &Claim) -> Result<Statement> {
     ))
 }
 
-fn select(facts: &Facts, key: &str) -> Statement {
+pub fn select(facts: &Facts, key: &str) -> Statement {
     let table = &facts.tables.state;
     statement!("SELECT payload, expires_at FROM `{table}` WHERE `key` = ?", row_key(key))
 }
@@ -61,18 +61,22 @@ pub fn select_own(facts: &Facts, claim: &Claim, suffix: &str) -> Statement {
     on_own_row(facts, claim, statement!("SELECT 1 FROM `{table}`"), suffix)
 }
 
-/// Deletes the selected row if it has expired and nobody has renewed it since. Says whether to try again.
-async fn sweep(link: &mut Link<'_>, facts: &Facts, key: &str, found: &Outcome) -> Result<bool> {
-    let Some(payload) = found.cell(0) else { return Ok(true) };
+/// Each kind of holder stamps by its own clock. A stamp that cannot be read never expires.
+pub fn has_expired(facts: &Facts, payload: &str, stamp: Option<&str>) -> bool {
     let zone = match serde_json::from_str(payload).unwrap_or_default() {
         Holder { zone: Some(name), .. } => jiff::tz::TimeZone::get(&name).ok(),
         Holder { owner: Some(_), .. } => Some(facts.clock.database_zone.clone()),
         Holder { .. } => Some(facts.clock.app_zone.clone()),
     };
-    let has_passed = |stamp: &&str| {
-        zone.and_then(|zone| clock::parse(stamp, &zone).ok()).is_some_and(|expiry| expiry <= facts.clock.now())
-    };
-    let Some(stamp) = found.cell(1).filter(has_passed) else { return Ok(false) };
+    zone.zip(stamp)
+        .and_then(|(zone, stamp)| clock::parse(stamp, &zone).ok())
+        .is_some_and(|expiry| expiry <= facts.clock.now())
+}
+
+/// Deletes the selected row if it has expired and nobody has renewed it since. Says whether to try again.
+async fn sweep(link: &mut Link<'_>, facts: &Facts, key: &str, found: &Outcome) -> Result<bool> {
+    let Some(payload) = found.cell(0) else { return Ok(true) };
+    let Some(stamp) = found.cell(1).filter(|&stamp| has_expired(facts, payload, Some(stamp))) else { return Ok(false) };
     let table = &facts.tables.state;
     link.one(statement!("DELETE FROM `{table}` WHERE `key` = ? AND expires_at = ?", row_key(key), stamp)).await?;
     Ok(true)

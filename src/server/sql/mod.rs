@@ -6,6 +6,7 @@ mod locks;
 mod pool;
 mod schema;
 mod state;
+mod survey;
 mod thread;
 
 use std::sync::Arc;
