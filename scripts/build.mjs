@@ -60,6 +60,14 @@ try {
 }`;
   writeFileSync('dist/index.mjs', `${load}\nexport const { ${names} } = library;\nexport default library;\n`);
 
+  // Not bundled, so that Node can see its export names from an ES module.
+  require('esbuild').buildSync({
+    entryPoints: ['lib/conformance.ts'],
+    outdir: 'dist',
+    format: 'cjs',
+    platform: 'node',
+  });
+
   rmSync('dist/types', { recursive: true, force: true });
   execFileSync(process.execPath, [require.resolve('typescript/bin/tsc'), '--emitDeclarationOnly'], toStderr);
 }

@@ -81,13 +81,14 @@ const KINDS = {
     async prepare({ write, owner }) {
       const options = ['--no-defaults', `--datadir=${owner.cwd}/data`, '--skip-test-db', '--skip-name-resolve'];
       await run('mariadb-install-db', [...options, ...MARIADB_SMALL], owner);
-      write('grants.sql', `GRANT ALL ON *.* TO ${USER}@'127.0.0.1' IDENTIFIED BY '${PASSWORD}' WITH GRANT OPTION;\n`);
+      const grant = `GRANT ALL ON *.* TO ${USER}@'127.0.0.1' IDENTIFIED BY '${PASSWORD}' WITH GRANT OPTION`;
+      write('init.sql', `CREATE DATABASE IF NOT EXISTS common;\n${grant};\n`);
     },
     args: (port, folder) => [
       '--no-defaults',
       `--datadir=${folder}/data`,
       `--socket=${folder}/socket`,
-      `--init-file=${folder}/grants.sql`,
+      `--init-file=${folder}/init.sql`,
       `--port=${port}`,
       '--bind-address=127.0.0.1',
       '--skip-name-resolve',

@@ -13,6 +13,11 @@ export const SQL_KINDS = ['sqlite', 'postgres', 'mariadb'].filter(available);
 export const NETWORK_KINDS = ['postgres', 'mariadb', 'redis'].filter(available);
 export const ALL_KINDS = ['sqlite', ...NETWORK_KINDS];
 
+const uniqueName = () => `t${randomBytes(8).toString('hex')}`;
+
+const sqlUrl = ({ kind, port }, name) =>
+  `${kind === 'mariadb' ? 'mysql' : 'postgres'}://${USER}:${PASSWORD}@127.0.0.1:${port}/${name}`;
+
 /** The `{ kind, port }` of the server that the whole run shares. It starts when a test first asks for it. */
 export async function sharedServer(kind) {
   const response = await fetch(`${inject('serverLauncher')}/${kind}`);
@@ -38,16 +43,23 @@ export async function freshDatabase(kind, server) {
     return { kind, path, url: `sqlite:${path}`, options: {} };
   }
   server ??= await sharedServer(kind);
-  const name = `t${randomBytes(8).toString('hex')}`;
-  const address = `127.0.0.1:${server.port}`;
+  const name = uniqueName();
   const common = { kind, host: '127.0.0.1', port: server.port, password: PASSWORD };
   if (kind === 'redis') {
     const options = { prefix: `${name}:`, durable: true };
-    return { ...common, url: `redis://:${PASSWORD}@${address}`, options, query: (command) => query(server, command) };
+    const url = `redis://:${PASSWORD}@127.0.0.1:${server.port}`;
+    return { ...common, url, options, query: (command) => query(server, command) };
   }
   await query(server, `CREATE DATABASE ${name}`);
-  const url = `${kind === 'postgres' ? 'postgres' : 'mysql'}://${USER}:${PASSWORD}@${address}/${name}`;
+  const url = sqlUrl(server, name);
   return { ...common, user: USER, name, url, options: {}, query: (sql) => query(server, sql, name) };
+}
+
+/** An empty store. It takes a table prefix in a common database, which costs far less than a database. */
+export async function emptyStore(kind) {
+  if (kind === 'sqlite' || kind === 'redis') return openStore(await freshDatabase(kind));
+  const url = sqlUrl(await sharedServer(kind), kind === 'postgres' ? 'postgres' : 'common');
+  return openStore({ kind, url }, { prefix: `${uniqueName()}_` });
 }
 
 /** A store on `database` that is closed when the test ends. */

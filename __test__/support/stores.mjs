@@ -1,5 +1,6 @@
 import { FileSessionStore, HarnessError, MemorySessionStore } from 'prism-harness-native';
 import { scratchDirectory } from './scratch.mjs';
+import { ALL_KINDS, emptyStore } from './servers.mjs';
 
 /** Overriding `put` takes a file store off the native path. */
 export class CountingFileStore extends FileSessionStore {
@@ -56,6 +57,7 @@ export const BUILT_IN_STORES = [
   { name: 'file store with logs', open: () => new FileSessionStore(scratchDirectory(), { threads: 'log' }) },
   { name: 'file store subclass', open: () => new CountingFileStore(scratchDirectory(), { sync: false }) },
   { name: 'durable memory store', open: () => new DurableMemoryStore() },
+  ...ALL_KINDS.map((kind) => ({ name: `${kind} store`, kind, open: () => emptyStore(kind) })),
 ];
 
 /** Every store that sessions, threads and task lists must work on. */
