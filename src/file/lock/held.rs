@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::thread;
 
@@ -10,7 +11,7 @@ use parking_lot::Mutex;
 use super::contender::Place;
 use super::file::{LockFile, RENEWAL_TICK};
 use super::queue::Service;
-use crate::file::address::Address;
+use crate::file::address::{Address, digest_of};
 use crate::line::Turn;
 use crate::runtime::run_blocking;
 use crate::store::Lock;
@@ -58,7 +59,7 @@ impl Hold {
     }
 
     pub(super) fn verify(&self) -> Result<()> {
-        if self.lock.is_lost() { Err(lost(&self.address)) } else { Ok(()) }
+        if self.lock.is_lost() { Err(lost(&self.address)) } else { verify_session(&self.address, 1) }
     }
 
     /// Frees the key, and fails if the lock had been lost. The file is closed when the hold is dropped.
@@ -86,12 +87,27 @@ impl Drop for Hold {
     }
 }
 
-/// Fails if this process believes that it holds the key, and no longer does.
+/// Fails if this process believes that it holds the key, or the session that the key is part of, and no longer does.
 pub fn verify_if_held(address: &Address) -> Result<()> {
-    let find = || HELD.lock().locks.get(address.document.as_os_str()).cloned();
+    verify_key(&address.key, &address.document)?;
+    verify_session(address, 0)
+}
+
+/// `own` is how many of this process's locks the caller has checked itself.
+fn verify_session(address: &Address, own: usize) -> Result<()> {
+    match address.key.rsplit_once(':').filter(|_| HELD.lock().locks.len() > own) {
+        Some((session, _)) => verify_key(session, &address.document.with_file_name(digest_of(session) + ".json")),
+        None => Ok(()),
+    }
+}
+
+fn verify_key(key: &str, document: &Path) -> Result<()> {
+    let find = || HELD.lock().locks.get(document.as_os_str()).cloned();
     match find() {
         // A lock that was released meanwhile has gone from the disk too, and that is no loss.
-        Some(lock) if lock.is_lost() && find().is_some_and(|still| Arc::ptr_eq(&still, &lock)) => Err(lost(address)),
+        Some(lock) if lock.is_lost() && find().is_some_and(|still| Arc::ptr_eq(&still, &lock)) => {
+            Err(Error::LockLost { key: key.to_owned() })
+        }
         _ => Ok(()),
     }
 }

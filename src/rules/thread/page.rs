@@ -20,7 +20,12 @@ impl Pages {
     pub fn push(&mut self, entry: &str) {
         match self.0.last_mut() {
             Some(page) if page.len() + entry.len() < Self::BYTES => page.extend([",", entry]),
-            _ => self.0.push(["[", entry].concat()),
+            _ => {
+                // Most answers are one short page; a second one is likely to fill.
+                let mut page = String::with_capacity(if self.0.is_empty() { 0 } else { Self::BYTES + 1 });
+                page.extend(["[", entry]);
+                self.0.push(page);
+            }
         }
     }
 
