@@ -1,1 +1,6 @@
 export * from './dist/types/index.js';
+
+// Merges with Node's or the DOM's declaration, so that a consumer needs neither.
+declare global {
+  interface AbortSignal {}
+}
