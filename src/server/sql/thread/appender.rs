@@ -3,7 +3,7 @@
 use super::message::{self, Encoded};
 use super::php_view::{self, items, member};
 use crate::json::{Fields, Text};
-use crate::server::sql::connection::{Outcome, Parameter, Statement, statement};
+use crate::server::sql::connection::{Outcome, Parameter, Row, Statement, statement};
 use crate::server::sql::{Facts, clock};
 use crate::time::Millis;
 use crate::{Error, Result};
@@ -20,8 +20,9 @@ struct Revisable {
 }
 
 impl Revisable {
-    fn stored(found: &Outcome) -> Option<Self> {
-        Some(Self { position: found.integer(0)?, payload: Fields::of(found.cell(1)), revised: false })
+    fn stored(cells: &Row) -> Option<Self> {
+        let position = cells[0].as_deref()?.parse().ok()?;
+        Some(Self { position, payload: Fields::of(cells[1].as_deref()), revised: false })
     }
 }
 
@@ -43,26 +44,28 @@ impl<'a> Appender<'a> {
             facts,
             thread_id,
             last_position,
-            step: Revisable::stored(step),
+            step: step.rows.first().and_then(Revisable::stored),
             request: None,
             rows: Vec::new(),
             updates: Vec::new(),
         }
     }
 
-    /// Selects the step's request row for `with_request`, if the step has asked for approval.
+    /// Selects candidates for `with_request`, if the step has asked for approval.
     pub fn select_request(&self) -> Option<Statement> {
         let step = self.step.as_ref().filter(|step| !items(&step.payload, "tool_approval_requests").is_empty())?;
         let (table, payload, mark) = (&self.facts.tables.messages, self.facts.payload_text(), message::REQUEST);
         Some(statement!(
-            "SELECT `position`, payload FROM `{table}` WHERE thread_id = ? AND `position` > ? AND {payload} LIKE '%{mark}%' ORDER BY `position` LIMIT 1",
+            "SELECT `position`, payload FROM `{table}` WHERE thread_id = ? AND `position` > ? AND {payload} LIKE '%{mark}%' ORDER BY `position`",
             self.thread_id,
             step.position
         ))
     }
 
+    /// The text of a tool's result can match the mark too.
     pub fn with_request(&mut self, found: &Outcome) {
-        self.request = Revisable::stored(found).filter(|row| member(&row.payload, message::REQUEST).is_some());
+        let mut candidates = found.rows.iter().filter_map(Revisable::stored);
+        self.request = candidates.find(|row| member(&row.payload, message::REQUEST).is_some());
     }
 
     pub fn check_run_id(&self, run_id: Option<&Text>) -> Result<Option<String>> {
@@ -96,7 +99,7 @@ impl<'a> Appender<'a> {
         } else if member(&payload, message::REQUEST).is_some() {
             // Changing a row that has no original would change what Node reads back.
             if let Some(step) = self.step.as_mut().filter(|step| member(&step.payload, message::ORIGINAL).is_some()) {
-                php_view::add_requests(&mut step.payload, &Fields::of(Some(json)));
+                php_view::add_requests(&mut step.payload, step.position, &Fields::of(Some(json)));
                 step.revised = true;
             }
             self.request.get_or_insert(Revisable { position, payload, revised: false });
@@ -123,13 +126,14 @@ impl<'a> Appender<'a> {
         let mut inserts: Vec<Statement> = Vec::new();
         let (mut rows, mut bytes) = (0, 0);
         for row in self.rows {
+            let size = if let Parameter::Text(payload) = &row[3] { payload.len() } else { 0 };
             rows += 1;
-            bytes += if let Parameter::Text(payload) = &row[3] { payload.len() } else { 0 };
+            bytes += size;
             if let Some(insert) = inserts.last_mut().filter(|_| rows <= ROWS_PER_INSERT && bytes <= BYTES_PER_INSERT) {
                 insert.sql.extend([", ", marks]);
                 insert.parameters.extend(row);
             } else {
-                (rows, bytes) = (1, if let Parameter::Text(payload) = &row[3] { payload.len() } else { 0 });
+                (rows, bytes) = (1, size);
                 let sql = format!(
                     "INSERT INTO `{table}` (thread_id, `position`, type, payload, created_at, updated_at{run_id}) VALUES {marks}"
                 );

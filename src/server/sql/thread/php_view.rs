@@ -3,9 +3,13 @@
 use serde_json::value::RawValue;
 
 use crate::json::{self, Fields, Text};
+use crate::server::php_safe;
 
 /// With the levels round it, this stays inside the 31 that MariaDB's JSON columns hold.
 const MAX_DEPTH: usize = 24;
+
+/// What PHP's `trim` removes.
+const BLANKS: [char; 6] = [' ', '\t', '\n', '\r', '\0', '\x0b'];
 
 const VALUE_OBJECTS: &str = r"Prism\Prism\ValueObjects\Media\";
 
@@ -93,10 +97,10 @@ pub fn of(message: &Fields, step: Option<&Fields>) -> (&'static str, Fields) {
         }
         Some("tool_result") => results(
             items(message, "tool_results").iter().map(|entry| result(entry, step)).collect(),
-            items(message, "tool_approval_responses").iter().map(response).collect(),
+            items(message, "tool_approval_responses").iter().map(|entry| response(entry, step)).collect(),
         ),
-        Some("tool_approval_response") => results(Vec::new(), vec![response(message)]),
-        // The one kind of row that tells a model nothing.
+        Some("tool_approval_response") => results(Vec::new(), vec![response(message, step)]),
+        // The one kind of row that tells a model nothing and leaves a parked step parked.
         _ => results(Vec::new(), Vec::new()),
     }
 }
@@ -122,14 +126,15 @@ fn arguments(call: &Fields) -> String {
         Some(json) if json.starts_with('{') => {
             structure(call, "arguments").map_or_else(|| text(call, "arguments"), str::to_owned)
         }
-        Some(json)
-            if serde_json::from_str::<String>(json)
-                .is_ok_and(|inner| json::parse::<&RawValue>(&inner).is_ok_and(json::is_object)) =>
-        {
-            json.to_owned()
-        }
-        _ => "{}".into(),
+        Some(json) => decodable_object(json).unwrap_or_else(|| "{}".into()),
+        None => "{}".into(),
     }
+}
+
+/// A string that holds a JSON object, as PHP can decode it. Nothing has looked inside the string before.
+fn decodable_object(string: &str) -> Option<String> {
+    let inner = php_safe::payload(&serde_json::from_str::<String>(string).ok()?).ok()?;
+    json::parse::<&RawValue>(&inner).is_ok_and(json::is_object).then(|| Text::new(&inner).json().to_owned())
 }
 
 pub fn result(result: &Fields, step: Option<&Fields>) -> Fields {
@@ -153,24 +158,34 @@ pub fn result(result: &Fields, step: Option<&Fields>) -> Fields {
     ])
 }
 
-fn response(response: &Fields) -> Fields {
+fn response(response: &Fields, step: Option<&Fields>) -> Fields {
+    // Node names an approval by its call, and PHP by its request.
+    let id = text(response, "approval_id");
+    let requests = step.map(|step| items(step, "tool_approval_requests")).unwrap_or_default();
+    let request = requests.iter().find(|request| text(request, "tool_call_id") == id);
     let approved = if member(response, "approved") == Some("true") { "true" } else { "false" };
     object([
-        ("approval_id", &text(response, "approval_id")),
+        ("approval_id", &request.map_or(id, |request| text(request, "approval_id"))),
         ("approved", approved),
         ("reason", &text_or(response, "reason", "null")),
     ])
 }
 
-/// PHP keeps a step's approval requests on its assistant row. 0.0.0 kept the arguments only in the request.
-pub fn add_requests(step: &mut Fields, request: &Fields) {
+/// PHP keeps a step's approval requests on its assistant row, which is at `position`.
+pub fn add_requests(step: &mut Fields, position: i64, request: &Fields) {
     let (mut calls, mut requests) = (items(step, "tool_calls"), items(step, "tool_approval_requests"));
     for approval in items(request, "approvals") {
         let id = text(&approval, "id");
-        if let Some(call) = calls.iter_mut().find(|call| text(call, "id") == id) {
+        let is_new = requests.iter().all(|request| text(request, "tool_call_id") != id);
+        let was_shown = |call: &&mut Fields| text(call, "id") == id && text(call, "name") == text(&approval, "tool");
+        let Some(call) = calls.iter_mut().find(was_shown).filter(|_| is_new) else { continue };
+        // 0.0.0 kept the arguments only in the request.
+        if member(&approval, "arguments").is_some() {
             call.set(Text::new("arguments"), arguments(&approval));
-            requests.push(object([("approval_id", &id), ("tool_call_id", &id)]));
         }
+        // PHP ignores a request whose id an earlier step has used, and some providers reuse their call ids.
+        let approval_id = format!(r#""node_{position}_{}"#, &id[1..]);
+        requests.push(object([("approval_id", &approval_id), ("tool_call_id", &id)]));
     }
     step.extend(object([("tool_calls", &array(calls)), ("tool_approval_requests", &array(requests))]));
 }
@@ -190,7 +205,8 @@ fn parts(message: &Fields) -> String {
             Some(_) => return None,
         };
         let filled = |name: &&&str| {
-            part.text(&Text::new(name)).and_then(|text| text.plain()).is_some_and(|text| !text.trim().is_empty())
+            let text = part.text(&Text::new(name)).and_then(|text| text.plain());
+            text.is_some_and(|text| !text.trim_matches(BLANKS).is_empty())
         };
         content.iter().find(filled)?;
         let mut data = Fields::default();
