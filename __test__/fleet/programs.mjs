@@ -12,7 +12,7 @@ export const LOAD_ILLUMINATE = `require 'Illuminate/Support/autoload.php'; requi
 const succeeds = (command, ...args) => spawnSync(command, args).status === 0;
 
 /** Gives a function that skips the calling test if the probe fails. In CI that fails the test instead. */
-function requirement(name, packages, probe) {
+export function requirement(name, packages, probe) {
   let isMet;
   return (context) => {
     if ((isMet ??= probe())) return;

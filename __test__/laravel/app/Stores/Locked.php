@@ -1,0 +1,9 @@
+<?php
+
+declare(strict_types=1);
+
+namespace App\Stores;
+
+final class Locked extends \RuntimeException
+{
+}

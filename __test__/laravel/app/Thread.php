@@ -1,0 +1,87 @@
+<?php
+
+declare(strict_types=1);
+
+namespace App;
+
+use Illuminate\Database\Connection;
+use Illuminate\Database\Query\Builder;
+use Illuminate\Database\QueryException;
+
+/** The live thread at an address, through the queries that the harness's model makes. */
+final class Thread
+{
+    private readonly array $identity;
+    private readonly array $columns;
+
+    public function __construct(private readonly Connection $database, string $type, string $id, string $scope)
+    {
+        $this->columns = array_flip($database->getSchemaBuilder()->getColumnListing('harness_threads'));
+        $this->identity = array_intersect_key([
+            'participant_type' => $type,
+            'participant_id' => $id,
+            'scope' => $scope,
+            'live_key' => hash('sha256', json_encode([$type, $id, $scope])),
+            'retired_at' => null,
+        ], $this->columns);
+    }
+
+    /** Each message is a `type` and the members of a payload. Gives the last position. */
+    public function append(array $messages): int
+    {
+        $id = $this->findOrCreate();
+
+        return $this->database->transaction(function () use ($id, $messages): int {
+            $this->threads()->where('id', $id)->lockForUpdate()->first();
+            $position = (int) $this->messages()->where('thread_id', $id)->max('position');
+            foreach ($messages as $message) {
+                $this->messages()->insert([
+                    'thread_id' => $id,
+                    'position' => ++$position,
+                    'type' => $message['type'],
+                    'payload' => json_encode(array_diff_key($message, ['type' => true])),
+                    ...self::stamps('created_at', 'updated_at'),
+                ]);
+            }
+
+            return $position;
+        });
+    }
+
+    public function rows(): array
+    {
+        return $this->messages()->where('thread_id', $this->findOrCreate())->orderBy('position')->get()->all();
+    }
+
+    public function retire(): void
+    {
+        $changes = array_intersect_key(['live_key' => null, ...self::stamps('retired_at')], $this->columns);
+        $this->threads()->where('id', $this->findOrCreate())->update($changes);
+    }
+
+    private function findOrCreate(): int
+    {
+        $live = $this->threads()->where($this->identity)->orderByDesc('id');
+        try {
+            return (int) ($live->value('id')
+                ?? $this->threads()->insertGetId([...$this->identity, ...self::stamps('created_at', 'updated_at')]));
+        } catch (QueryException $error) {
+            return (int) ($live->lockForUpdate()->value('id') ?? throw $error);
+        }
+    }
+
+    private static function stamps(string ...$columns): array
+    {
+        return array_fill_keys($columns, date('Y-m-d H:i:s'));
+    }
+
+    private function threads(): Builder
+    {
+        return $this->database->table('harness_threads');
+    }
+
+    private function messages(): Builder
+    {
+        return $this->database->table('harness_thread_messages');
+    }
+}
