@@ -21,10 +21,11 @@ export interface DatabaseSessionStoreOptions {
 export class DatabaseSessionStore extends NativeSessionStore {
   /** @param url `sqlite:PATH`, `postgres://…` or `mysql://…` */
   constructor(url: string, options: DatabaseSessionStoreOptions = {}) {
+    checkUrl(url);
     check.knownOptions('options', options, ['table', 'prefix', 'timezone', 'createTables']);
     const { table = 'harness_session_state', prefix = '', timezone = null, createTables = true } = options;
     const opened = native.openDatabaseStore(
-      checkUrl(url),
+      url,
       check.text('table', table),
       check.text('prefix', prefix),
       check.textOrNull('timezone', timezone),
@@ -47,13 +48,11 @@ export class RedisSessionStore extends NativeSessionStore {
 
   /** @param url `redis://…`, or `rediss://…` for TLS */
   constructor(url: string, options: RedisSessionStoreOptions = {}) {
+    checkUrl(url);
     check.knownOptions('options', options, ['prefix', 'durable']);
     const { prefix = 'harness:', durable = false } = options;
     super(
-      new Backing(
-        'redis',
-        native.openRedisStore(checkUrl(url), check.text('prefix', prefix), check.boolean('durable', durable)),
-      ),
+      new Backing('redis', native.openRedisStore(url, check.text('prefix', prefix), check.boolean('durable', durable))),
     );
     this.#durable = durable;
   }
@@ -64,7 +63,6 @@ export class RedisSessionStore extends NativeSessionStore {
 }
 
 /** The value is not shown, since a URL object or a config object may hold a password. */
-function checkUrl(url: unknown): string {
+function checkUrl(url: unknown): void {
   if (typeof url !== 'string') throw HarnessError.invalidArgument(`url must be a string, not of type ${typeof url}`);
-  return url;
 }

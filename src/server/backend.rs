@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::held::{self, Claim};
 use super::redis::Redis;
@@ -21,6 +21,12 @@ pub const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A failure sooner than this was most likely a pooled connection that the server had dropped.
 const QUICK_FAILURE: Duration = Duration::from_secs(1);
+
+/// A connection that has idled this long is tested before a write, which cannot be repeated if it proves dead.
+pub const TRUSTED_IDLE: Duration = Duration::from_millis(500);
+
+/// Shorter than the 30 s after which we ask MySQL to drop a silent connection, and than a firewall's memory.
+pub const LONGEST_IDLE: Duration = Duration::from_secs(20);
 
 static NETWORK: LazyLock<Runtime> = LazyLock::new(|| runtime("prism-network"));
 
@@ -37,7 +43,7 @@ pub enum Backend {
     Redis(Box<Redis>),
 }
 
-/// Calls the same method on either backend, again if its connection was stale and nothing was written.
+/// Calls the same method on either backend, again after a passing failure in which nothing was written.
 macro_rules! call {
     ($backend:expr, $method:ident($($argument:expr),*)) => {
         retrying(|| async {
@@ -52,13 +58,21 @@ macro_rules! call {
 
 pub async fn retrying<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
     let started = Instant::now();
-    for _ in 0..2 {
+    let mut reconnections = 0;
+    loop {
         match attempt().await {
-            Err(Error::Unavailable { may_have_applied: false, .. }) if started.elapsed() < QUICK_FAILURE => {}
+            Err(Error::Unavailable { may_have_applied: false, .. })
+                if reconnections < 2 && started.elapsed() < QUICK_FAILURE =>
+            {
+                reconnections += 1;
+            }
+            // A deadlock's victim. On MySQL, three workers that want one lock row are enough to make one.
+            Err(Error::Locked { .. }) if started.elapsed() < TIMEOUT => {
+                sleep(Duration::from_millis(fastrand::u64(1..=10))).await;
+            }
             outcome => return outcome,
         }
     }
-    attempt().await
 }
 
 /// The locks under which a write happens. Each must still be ours when it commits.
@@ -79,8 +93,17 @@ impl Backend {
         call!(self, owns(claim))
     }
 
+    /// Fails if it cannot tell: a try that lost its answer may be what removed the lock.
     pub async fn unlock(&self, claim: &Claim) -> Result<bool> {
-        call!(self, unlock(claim))
+        let started = Instant::now();
+        let first_try = match self {
+            Self::Sql(database) => database.unlock(claim).await,
+            Self::Redis(redis) => redis.unlock(claim).await,
+        };
+        match first_try {
+            Err(error) if started.elapsed() < QUICK_FAILURE => call!(self, unlock(claim))?.then_some(true).ok_or(error),
+            answer => answer,
+        }
     }
 
     pub async fn close(&self) {
@@ -95,8 +118,8 @@ pub struct Server {
     /// Names the server and the table or prefix, without credentials.
     pub lock_space: String,
     pub backend: Backend,
-    /// For each key being overwritten, when its last queued write finishes.
-    pub overwrites: Mutex<HashMap<String, oneshot::Receiver<()>>>,
+    /// For each key being overwritten, how its last queued write ends.
+    pub overwrites: Mutex<HashMap<String, oneshot::Receiver<Result<()>>>>,
 }
 
 impl Server {

@@ -21,6 +21,7 @@ pub struct Endpoint {
     /// Without `sslmode` and `sslrootcert`, which each driver is told in its own way.
     pub url: Url,
     pub security: Security,
+    pub states_ssl_mode: bool,
     /// For people: no credentials and no options.
     pub name: String,
     passwords: Vec<String>,
@@ -37,6 +38,7 @@ impl Endpoint {
             || url.path().contains('@')
             || url.fragment().is_some()
             || url.query_pairs().any(|(name, _)| name.contains('@'))
+            || url.password().is_none() && url.query().is_some_and(|query| query.contains('@'))
         {
             return Err(invalid(&"its host is unclear"));
         }
@@ -45,13 +47,14 @@ impl Endpoint {
         let authority = option("sslrootcert").map(PathBuf::from);
         let security = match (option("sslmode").as_deref(), authority) {
             (Some("disable"), _) => Security::Plain,
-            (None | Some("prefer" | "allow"), None) if is_local(&url, option("host").as_deref()) => Security::Plain,
+            (None | Some("prefer" | "allow"), None) if stays_local(&url) => Security::Plain,
             (Some("require" | "prefer" | "allow"), None) => Security::Unverified,
             (None | Some("require" | "prefer" | "allow" | "verify-ca" | "verify-full"), authority) => {
                 Security::Verified(authority)
             }
             (Some(_), _) => return Err(Error::invalid("sslmode must be disable, require or verify-full")),
         };
+        let states_ssl_mode = option("sslmode").is_some();
         let written = url.password().map(str::to_owned);
         let decoded = written.as_deref().map(|password| percent_decode_str(password).decode_utf8_lossy().into_owned());
         let passwords = [written, decoded, option("password"), option("pass")]
@@ -70,7 +73,7 @@ impl Endpoint {
         let others =
             url.query().unwrap_or_default().split('&').filter(|pair| !is_ours(pair)).collect::<Vec<_>>().join("&");
         url.set_query(Some(others.as_str()).filter(|others| !others.is_empty()));
-        Ok(Self { url, security, name, passwords })
+        Ok(Self { url, security, states_ssl_mode, name, passwords })
     }
 
     /// The server's name, then the error and its causes.
@@ -93,14 +96,46 @@ impl Endpoint {
     }
 }
 
+/// PostgreSQL's options can name further hosts, and any of them may be the one that answers.
+fn stays_local(url: &Url) -> bool {
+    let in_options = url.query_pairs().filter(|(name, _)| name == "host" || name == "hostaddr").map(|(_, hosts)| hosts);
+    let mut hosts = in_options.chain(url.host_str().map(|host| percent_decode_str(host).decode_utf8_lossy()));
+    hosts.all(|hosts| hosts.split(',').all(is_local))
+}
+
 /// A Unix socket or a loopback address, where nothing crosses a network.
-fn is_local(url: &Url, host_option: Option<&str>) -> bool {
-    let host = host_option.or(url.host_str()).map(|host| percent_decode_str(host).decode_utf8_lossy());
-    let Some(host) = host.filter(|host| !host.is_empty() && !host.starts_with('/')) else { return true };
-    match Host::parse(&host) {
+fn is_local(host: &str) -> bool {
+    if host.is_empty() || host.starts_with('/') {
+        return true;
+    }
+    match Host::parse(host) {
         Ok(Host::Domain(name)) => name == "localhost",
         Ok(Host::Ipv4(address)) => address.is_loopback(),
         Ok(Host::Ipv6(address)) => address.is_loopback(),
         Err(_) => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Endpoint, Security};
+
+    fn security(rest: &str) -> Security {
+        Endpoint::parse(&format!("postgres://{rest}")).unwrap().security
+    }
+
+    #[test]
+    fn only_a_url_that_stays_on_this_machine_is_plain_by_default() {
+        for local in ["localhost/app", "127.0.0.1/app", "[::1]/app", "%2Frun%2Fpostgresql/app", "/app?host=/run"] {
+            assert!(security(local) == Security::Plain, "{local}");
+        }
+        for remote in [
+            "db.invalid/app",
+            "db.invalid/app?host=/run",
+            "localhost/app?hostaddr=192.0.2.1",
+            "/app?host=/run,db.invalid",
+        ] {
+            assert!(security(remote) == Security::Verified(None), "{remote}");
+        }
     }
 }

@@ -25,7 +25,7 @@ use crate::line::{self, Work};
 use crate::rules::{Answer, Request};
 use crate::store::{Call, Key, Lock, Store, Terms};
 use crate::survey::Inquiry;
-use crate::{Reply, Result};
+use crate::{Error, Reply, Result};
 use backend::{Backend, Place, Server};
 
 /// Stores with the same settings share their connections and their lines of callers.
@@ -65,19 +65,20 @@ impl ServerStore {
             Ok(change) => change,
             Err(error) => return reply(Err(error)),
         };
-        let (finished, when_finished) = oneshot::channel::<()>();
+        let (finished, when_finished) = oneshot::channel();
         let previous = self.0.overwrites.lock().insert(place.key.clone(), when_finished);
         self.0.spawn(async move {
-            if let Some(previous) = previous {
-                _ = previous.await;
-            }
-            let outcome = place.overwrite(payload.as_deref(), ttl_seconds).await;
-            drop(finished);
+            let ahead = if let Some(previous) = previous { previous.await.ok() } else { None };
+            let outcome = match ahead {
+                // Otherwise each in the queue would wait out a timeout of its own.
+                Some(Err(Error::Unavailable { detail, .. })) => {
+                    Err(Error::Unavailable { detail, may_have_applied: false })
+                }
+                _ => place.overwrite(payload.as_deref(), ttl_seconds).await,
+            };
             let mut overwrites = place.server.overwrites.lock();
-            if overwrites
-                .get_mut(&place.key)
-                .is_some_and(|last| last.try_recv() == Err(oneshot::error::TryRecvError::Closed))
-            {
+            _ = finished.send(outcome.clone());
+            if overwrites.get(&place.key).is_some_and(|last| !last.is_empty()) {
                 overwrites.remove(&place.key);
             }
             drop(overwrites);

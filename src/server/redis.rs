@@ -9,9 +9,9 @@ use std::time::Duration;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Client, FromRedisValue, InfoDict, RedisError, Script, ScriptInvocation};
 use tokio::sync::Mutex;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
-use super::backend::{Fences, Place, TIMEOUT};
+use super::backend::{Fences, LONGEST_IDLE, Place, TIMEOUT, TRUSTED_IDLE};
 use super::endpoint::{Endpoint, Security};
 use super::held::Claim;
 use super::php_safe::LOCK_PREFIX;
@@ -62,7 +62,8 @@ pub struct Redis {
     client: Client,
     prefix: String,
     durable: bool,
-    connection: Mutex<Option<MultiplexedConnection>>,
+    /// With the time of its last use.
+    connection: Mutex<Option<(MultiplexedConnection, Instant)>>,
 }
 
 enum Change<'a> {
@@ -74,6 +75,11 @@ enum Change<'a> {
 impl Redis {
     pub fn new(url: &str, options: &RedisOptions) -> Result<Self> {
         let endpoint = Endpoint::parse(url)?;
+        if endpoint.states_ssl_mode {
+            return Err(Error::invalid(
+                "a Redis URL takes no sslmode: rediss:// is verified TLS, and redis:// is none",
+            ));
+        }
         let client = match &endpoint.security {
             Security::Verified(Some(authority)) => {
                 let root_cert = Some(crate::error::IoContext::during(std::fs::read(authority), "open", authority)?);
@@ -201,7 +207,14 @@ impl Redis {
     async fn invoke<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>, writes: bool) -> Result<T> {
         let mut may_have_applied = false;
         let round_trip = async {
-            let mut connection = self.connect().await?;
+            let (mut connection, idled) = self.connect().await?;
+            if writes
+                && idled > TRUSTED_IDLE
+                && let Err(error) = redis::cmd("PING").exec_async(&mut connection).await
+                && error.is_io_error()
+            {
+                return Err(self.failure(&error));
+            }
             may_have_applied = writes;
             script.invoke_async(&mut connection).await.map_err(|error| self.failure(&error))
         };
@@ -219,10 +232,13 @@ impl Redis {
         }
     }
 
-    async fn connect(&self) -> Result<MultiplexedConnection> {
+    /// The connection, and how long it has been idle.
+    async fn connect(&self) -> Result<(MultiplexedConnection, Duration)> {
         let mut current = self.connection.lock().await;
-        if let Some(connection) = &*current {
-            return Ok(connection.clone());
+        if let Some((connection, last_used)) =
+            current.as_mut().filter(|(_, last_used)| last_used.elapsed() < LONGEST_IDLE)
+        {
+            return Ok((connection.clone(), std::mem::replace(last_used, Instant::now()).elapsed()));
         }
         let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         let connection = self.client.get_multiplexed_async_connection_with_config(&config).await;
@@ -240,7 +256,8 @@ impl Redis {
                 return Err(Error::EvictingServer { policy });
             }
         }
-        Ok(current.insert(connection).clone())
+        *current = Some((connection.clone(), Instant::now()));
+        Ok((connection, Duration::ZERO))
     }
 
     fn failure(&self, error: &RedisError) -> Error {

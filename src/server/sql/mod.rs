@@ -90,7 +90,7 @@ impl Database {
     }
 
     pub fn lock_space(&self) -> String {
-        format!("{} table {}", self.pool.source.name(), self.tables.state)
+        format!("{} table {}", self.pool.source.namespace(), self.tables.state)
     }
 
     pub fn is_sqlite(&self) -> bool {

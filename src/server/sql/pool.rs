@@ -3,20 +3,16 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Weak};
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
 use super::connection::{Connection, Dialect, Fault, Outcome, Source, Statement, statement};
-use crate::server::backend::TIMEOUT;
+use crate::server::backend::{LONGEST_IDLE, TIMEOUT, TRUSTED_IDLE};
 use crate::{Error, Result};
 
 const SERVER_CONNECTIONS: u32 = 8;
-
-/// Shorter than the 30 s after which we ask MySQL to drop a silent connection.
-const LONGEST_IDLE: Duration = Duration::from_secs(20);
 
 /// Every store on one SQLite file shares one connection, however its path was spelled.
 static SQLITE_POOLS: LazyLock<Mutex<HashMap<PathBuf, Weak<Pool>>>> = LazyLock::new(Mutex::default);
@@ -47,11 +43,18 @@ impl Pool {
         let deadline = Instant::now() + TIMEOUT;
         let lend = async {
             let permit = self.permits.acquire().await.map_err(|_| self.timed_out(false))?;
-            let connection = match self.reuse() {
-                Some(connection) => connection,
-                None => self.source.connect().await?,
+            let (connection, last_heard) = match self.reuse() {
+                Some(idle) => idle,
+                None => (self.source.connect().await?, Instant::now()),
             };
-            Ok(Link { pool: self, connection: Some(connection), deadline, unsettled: false, _permit: permit })
+            Ok(Link {
+                pool: self,
+                connection: Some(connection),
+                last_heard,
+                deadline,
+                unsettled: false,
+                _permit: permit,
+            })
         };
         timeout_at(deadline, lend).await.unwrap_or_else(|_| Err(self.timed_out(false)))
     }
@@ -62,11 +65,11 @@ impl Pool {
         self.idle.lock().clear();
     }
 
-    fn reuse(&self) -> Option<Connection> {
+    fn reuse(&self) -> Option<(Connection, Instant)> {
         let mut idle = self.idle.lock();
         let never_expires = self.source.dialect() == Dialect::Sqlite;
         idle.retain(|(connection, since)| never_expires || !connection.is_closed() && since.elapsed() < LONGEST_IDLE);
-        idle.pop().map(|(connection, _)| connection)
+        idle.pop()
     }
 
     fn timed_out(&self, may_have_applied: bool) -> Error {
@@ -85,6 +88,7 @@ fn real_path(path: &Path) -> PathBuf {
 pub struct Link<'a> {
     pool: &'a Pool,
     connection: Option<Connection>,
+    last_heard: Instant,
     deadline: Instant,
     /// A transaction is open, or a statement's fate is unknown.
     unsettled: bool,
@@ -103,6 +107,10 @@ impl Link<'_> {
 
     /// One write that commits by itself.
     pub async fn write(&mut self, statement: Statement) -> Result<()> {
+        // PostgreSQL's driver notices a closed connection by itself.
+        if self.pool.source.dialect() == Dialect::MySql && self.last_heard.elapsed() > TRUSTED_IDLE {
+            self.one(statement!("SELECT 1")).await?;
+        }
         self.exchange(&[statement], true).await.map(drop)
     }
 
@@ -147,6 +155,7 @@ impl Link<'_> {
         match outcome {
             Ok(Ok(outcomes)) => {
                 self.unsettled = in_transaction;
+                self.last_heard = Instant::now();
                 Ok(outcomes)
             }
             Ok(Err(Fault::Broken(Error::Unavailable { detail, .. }))) => {
@@ -154,7 +163,11 @@ impl Link<'_> {
                 self.pool.idle.lock().clear();
                 Err(Error::Unavailable { detail, may_have_applied })
             }
-            Ok(Err(Fault::Broken(error) | Fault::Answered(error))) => Err(error),
+            Ok(Err(fault)) => {
+                // MySQL has rolled its victim back, so that connection is fit for the next try.
+                self.unsettled = !matches!((&fault, self.pool.source.dialect()), (Fault::Deadlocked, Dialect::MySql));
+                Err(fault.into_error(&self.pool.source.name()))
+            }
             Err(_) => Err(self.pool.timed_out(may_have_applied)),
         }
     }
@@ -166,6 +179,6 @@ impl Drop for Link<'_> {
             .connection
             .take()
             .and_then(|connection| if self.unsettled { connection.salvage() } else { Some(connection) });
-        self.pool.idle.lock().extend(connection.map(|connection| (connection, Instant::now())));
+        self.pool.idle.lock().extend(connection.map(|connection| (connection, self.last_heard)));
     }
 }

@@ -9,6 +9,7 @@ mod sqlite;
 
 use std::path::PathBuf;
 
+use crate::server::backend::TIMEOUT;
 use crate::server::endpoint::Endpoint;
 use crate::{Error, Result};
 
@@ -89,6 +90,17 @@ pub enum Fault {
     Broken(Error),
     /// The database answered, so the statement did not take effect.
     Answered(Error),
+    /// The database ended the transaction so that another could go on.
+    Deadlocked,
+}
+
+impl Fault {
+    pub fn into_error(self, server: &str) -> Error {
+        match self {
+            Self::Broken(error) | Self::Answered(error) => error,
+            Self::Deadlocked => Error::Locked { key: server.to_owned(), wait_seconds: TIMEOUT.as_secs_f64() },
+        }
+    }
 }
 
 pub enum Source {
@@ -126,6 +138,14 @@ impl Source {
             Self::Sqlite(path) => format!("sqlite:{}", path.display()),
             Self::Postgres(endpoint) | Self::MySql(endpoint) => endpoint.name.clone(),
         }
+    }
+
+    /// The name, with whatever else decides which table an unqualified name means.
+    pub fn namespace(&self) -> String {
+        let Self::Postgres(endpoint) = self else { return self.name() };
+        let config = postgres::config(endpoint).unwrap_or_default();
+        let parts = [config.get_dbname(), config.get_user(), config.get_options()];
+        format!("{} ({})", endpoint.name, parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
     }
 
     pub async fn connect(&self) -> Result<Connection> {

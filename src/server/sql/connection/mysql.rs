@@ -11,6 +11,10 @@ const SESSION_SETTINGS: [&str; 2] = [
     "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
 ];
 
+/// Below any release's default limit, so only a larger statement costs the round trip to ask for it.
+const ALWAYS_ALLOWED_PACKET: usize = 1 << 20;
+const PARAMETER_OVERHEAD: usize = 32;
+
 pub fn options(endpoint: &Endpoint) -> Result<Opts> {
     let parsed = Opts::from_url(endpoint.url.as_str()).map_err(|error| Error::invalid(endpoint.describe(&error)))?;
     let tls = match &endpoint.security {
@@ -31,9 +35,7 @@ pub fn options(endpoint: &Endpoint) -> Result<Opts> {
 }
 
 pub async fn connect(endpoint: &Endpoint) -> Result<Conn> {
-    Conn::new(options(endpoint)?).await.map_err(|error| match fault(endpoint, &error) {
-        Fault::Broken(error) | Fault::Answered(error) => error,
-    })
+    Conn::new(options(endpoint)?).await.map_err(|error| fault(endpoint, &error).into_error(&endpoint.name))
 }
 
 pub async fn run(
@@ -41,6 +43,7 @@ pub async fn run(
     endpoint: &Endpoint,
     statement: &Statement,
 ) -> std::result::Result<Outcome, Fault> {
+    check_size(connection, endpoint, statement).await?;
     let parameters: Vec<_> = statement.parameters.iter().map(value).collect();
     let rows: mysql_async::Result<Vec<mysql_async::Row>> = if parameters.is_empty() {
         connection.query(statement.sql.as_str()).await
@@ -50,6 +53,26 @@ pub async fn run(
     let rows = rows.map_err(|error| fault(endpoint, &error))?;
     let rows = rows.into_iter().map(|row| row.unwrap().into_iter().map(cell).collect()).collect::<Result<_>>();
     Ok(Outcome { rows: rows.map_err(Fault::Answered)?, changed: connection.affected_rows() })
+}
+
+/// The server hangs up on a packet that is too large, which would look like an outage in mid-write.
+async fn check_size(
+    connection: &mut Conn,
+    endpoint: &Endpoint,
+    statement: &Statement,
+) -> std::result::Result<(), Fault> {
+    let length = |parameter: &Parameter| if let Parameter::Text(text) = parameter { text.len() } else { 0 };
+    let size: usize = statement.parameters.iter().map(|parameter| length(parameter) + PARAMETER_OVERHEAD).sum();
+    if size < ALWAYS_ALLOWED_PACKET {
+        return Ok(());
+    }
+    let limit = connection.query_first::<usize, _>("SELECT @@max_allowed_packet").await;
+    match limit.map_err(|error| fault(endpoint, &error))? {
+        Some(limit) if size > limit => Err(Fault::Answered(Error::LimitExceeded {
+            detail: format!("{}: a write of {size} bytes is over the max_allowed_packet of {limit}", endpoint.name),
+        })),
+        _ => Ok(()),
+    }
 }
 
 fn value(parameter: &Parameter) -> Value {
@@ -76,8 +99,9 @@ fn fault(endpoint: &Endpoint, error: &mysql_async::Error) -> Fault {
     match refusal.code {
         // A shutdown, or a connection that was killed or timed out.
         1053 | 1927 | 4031 => Fault::Broken(endpoint.unavailable(refusal)),
-        // Too many connections, or a deadlock's victim: worth another try.
-        1040 | 1213 => Fault::Answered(endpoint.unavailable(refusal)),
+        1213 => Fault::Deadlocked,
+        // Too many connections.
+        1040 => Fault::Answered(endpoint.unavailable(refusal)),
         3157 | 4025 => Fault::Answered(Error::LimitExceeded {
             detail: format!(
                 "a JSON column holds 31 levels of nesting on MariaDB and 100 on MySQL ({})",

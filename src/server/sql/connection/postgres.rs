@@ -27,9 +27,7 @@ pub async fn connect(endpoint: &Endpoint) -> Result<Client> {
     let tls =
         tls::client_config(&endpoint.security).map_err(|error| Error::invalid(endpoint.describe(error.as_ref())))?;
     let connected = config(endpoint)?.connect(MakeRustlsConnect::new(tls)).await;
-    let (client, connection) = connected.map_err(|error| match fault(endpoint, &error) {
-        Fault::Broken(error) | Fault::Answered(error) => error,
-    })?;
+    let (client, connection) = connected.map_err(|error| fault(endpoint, &error).into_error(&endpoint.name))?;
     tokio::spawn(connection);
     Ok(client)
 }
@@ -68,8 +66,9 @@ fn fault(endpoint: &Endpoint, error: &tokio_postgres::Error) -> Fault {
         Some((code, message)) if code.starts_with("08") || code.starts_with("57P") || code == "25P03" => {
             Fault::Broken(endpoint.unavailable(&message))
         }
-        // A deadlock's victim, or too many connections: worth another try.
-        Some(("40001" | "40P01" | "53300", message)) => Fault::Answered(endpoint.unavailable(&message)),
+        Some(("40001" | "40P01", _)) => Fault::Deadlocked,
+        // Too many connections.
+        Some(("53300", message)) => Fault::Answered(endpoint.unavailable(&message)),
         Some((_, message)) => Fault::Answered(endpoint.refused(&message)),
         None => Fault::Broken(endpoint.unavailable(error)),
     }
