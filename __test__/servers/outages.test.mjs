@@ -1,0 +1,117 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, test } from 'vitest';
+import { holding } from '../support/holding.mjs';
+import { rejectsWith } from '../support/refusals.mjs';
+import { freshDatabase, NETWORK_KINDS, openStore, privateServer } from '../support/servers.mjs';
+import { proxyTo } from './support/proxy.mjs';
+import { contentsOf, said, sessionOn } from './support/sessions.mjs';
+
+const NOTHING_WRITTEN = 'Nothing was written';
+const IN_DOUBT = 'may or may not have been applied';
+
+/** A session behind a proxy, which has used every statement that the tests break. */
+async function proxiedSession(kind) {
+  const proxy = await proxyTo(await freshDatabase(kind));
+  const store = openStore(proxy.database);
+  const session = sessionOn(store);
+  await session.lock(() => session.thread().record([said('first')]));
+  await session.tasks().add('first');
+  return { proxy, store, session };
+}
+
+describe.each(NETWORK_KINDS)('%s', (kind) => {
+  test('a crash is reported, loses nothing acknowledged, and is recovered from', async () => {
+    const server = await privateServer(kind);
+    const database = await freshDatabase(kind, server);
+    const [store, idleStore] = [
+      openStore(database),
+      openStore(database, kind === 'redis' ? { durable: false } : { timezone: 'UTC' }),
+    ];
+    const thread = sessionOn(store).thread();
+    await idleStore.put('shelf', { jars: 1 });
+
+    const acknowledged = [];
+    let stopped;
+    const recordUntilFailure = async () => {
+      for (let number = 0; ; number += 1) {
+        if (number === 20) stopped = server.stop();
+        await thread.record([said(`${number}`)]);
+        acknowledged.push(`${number}`);
+      }
+    };
+    const interrupted = await rejectsWith('store_unavailable', recordUntilFailure());
+    await stopped;
+    for (const call of [
+      () => store.get('shelf'),
+      () => store.put('shelf', {}),
+      () => store.withLock('a', expect.unreachable),
+    ]) {
+      const { message } = await rejectsWith('store_unavailable', call());
+      expect(message).toContain(`127.0.0.1:${server.port}`);
+      expect(message).toContain(NOTHING_WRITTEN);
+    }
+
+    // Long enough for an idle connection to be tested before it is trusted with a write.
+    await Promise.all([server.start(), sleep(1000)]);
+    const stored = await contentsOf(thread);
+    expect(stored.slice(0, acknowledged.length)).toEqual(acknowledged);
+    expect(stored.length - acknowledged.length).toBeLessThanOrEqual(interrupted.message.includes(IN_DOUBT) ? 1 : 0);
+    // This store's connection died unnoticed, and its first call is a write.
+    await idleStore.put('cellar', { jars: 2 });
+    expect([await store.get('shelf'), await store.get('cellar')]).toEqual([{ jars: 1 }, { jars: 2 }]);
+  });
+
+  test('a connection dropped before the commit is replaced, and the edit applies once', async () => {
+    const { proxy, session } = await proxiedSession(kind);
+    // The first statement to name the list takes its lock.
+    for (const cut of [proxy.cutBefore, proxy.cutAfter]) {
+      cut(':tasks');
+      await session.tasks().add('next');
+    }
+    expect([proxy.cuts, await session.tasks().pending()]).toEqual([2, 3]);
+  });
+
+  test.each([
+    ['the commit', 'cutBefore', ['first', 'last']],
+    ['the answer to the commit', 'cutAfter', ['first', 'doubtful', 'last']],
+  ])('losing %s is reported as in doubt, and never retried', async (_, cut, expected) => {
+    const { proxy, session } = await proxiedSession(kind);
+    proxy[cut]({ redis: 'doubtful', postgres: 'COMMIT\0', mariadb: 'COMMIT' }[kind]);
+    const { message } = await rejectsWith('store_unavailable', session.thread().record([said('doubtful')]));
+    expect(message).toContain(IN_DOUBT);
+    await session.thread().record([said('last')]);
+    expect(await contentsOf(session.thread())).toEqual(expected);
+  });
+
+  test('a lock survives losing the answer to its taking, its connection, and the answer to its release', async () => {
+    const { proxy, store } = await proxiedSession(kind);
+    proxy.cutAfter('lock:shelf');
+    const leave = await holding((stay) => store.withLock('shelf', stay, 600, 0));
+    proxy.cutAll();
+    expect(await store.get('shelf')).toBeNull();
+    await store.put('shelf', { jars: 1 });
+    proxy.cutAfter('lock:shelf');
+    await leave();
+    expect(proxy.cuts).toBe(2);
+    expect(await store.withLock('shelf', () => store.get('shelf'), 10, 0)).toEqual({ jars: 1 });
+  });
+});
+
+test('a server that goes silent fails every caller after the timeout, and a lock on it is lost', async () => {
+  const check = async (kind) => {
+    const { proxy, store, session } = await proxiedSession(kind);
+    const leave = await holding((stay) => store.withLock('cellar', stay, 2));
+    proxy.isSilent = true;
+    // Queued behind one another, these would outlast the test if each had a timeout of its own.
+    const puts = Array.from({ length: 12 }, () => store.put('shelf', {}));
+    const released = sleep(2500).then(() => rejectsWith('session_lock_lost', leave()));
+    const calls = [store.get('shelf'), session.tasks().claim('ada'), ...puts];
+    const errors = await Promise.all(calls.map((call) => rejectsWith('store_unavailable', call)));
+    for (const { message } of errors) expect(message).toContain('no answer in 10s');
+    await released;
+    proxy.isSilent = false;
+    proxy.cutAll();
+    expect(await session.tasks().pending()).toBe(1);
+  };
+  await Promise.all(NETWORK_KINDS.map(check));
+});

@@ -1,0 +1,66 @@
+import { RedisSessionStore, StoreTaskSource } from 'prism-harness-native';
+import { describe, expect, test } from 'vitest';
+import { rejectsWith, throwsWith } from '../support/refusals.mjs';
+import { available, freshDatabase, openStore, privateServer } from '../support/servers.mjs';
+
+test('Redis is volatile unless declared durable', () => {
+  const store = new RedisSessionStore('redis://127.0.0.1');
+  expect(store.durability()).toBe('volatile');
+  throwsWith('unsafe_state_configuration', () => new StoreTaskSource(store, 'chores'));
+});
+
+describe.runIf(available('redis'))('on a Redis server', () => {
+  const privateDatabase = async () => freshDatabase('redis', await privateServer('redis'));
+
+  test('a value is bare JSON and a lock a bare token, both under the prefix', async () => {
+    const database = await freshDatabase('redis');
+    const { query, options } = database;
+    const store = openStore(database);
+    await store.put('shelf', { jars: 1 }, 600);
+    expect(await query(['GET', `${options.prefix}shelf`])).toBe('{"jars":1}');
+    expect(Number(await query(['TTL', `${options.prefix}shelf`]))).toBeGreaterThan(500);
+    const readLock = () => query(['GET', `${options.prefix}lock:shelf`]);
+    expect(await store.withLock('shelf', readLock)).toMatch(/^[0-9a-f-]{36}$/);
+    expect(await readLock()).toBe('');
+  });
+
+  test('a durable store refuses a policy that can evict any key, until it is changed', async () => {
+    const database = await privateDatabase();
+    const store = openStore(database);
+    for (const policy of ['allkeys-lru', 'allkeys-lfu', 'allkeys-random']) {
+      await database.query(['CONFIG', 'SET', 'maxmemory-policy', policy]);
+      expect((await rejectsWith('unsafe_state_configuration', store.put('shelf', {}))).message).toContain(policy);
+    }
+    expect(await openStore(database, { durable: false }).get('shelf')).toBeNull();
+    for (const policy of ['volatile-lru', 'noeviction']) {
+      await database.query(['CONFIG', 'SET', 'maxmemory-policy', policy]);
+      await store.close();
+      await store.put('shelf', { policy });
+      expect(await store.get('shelf')).toEqual({ policy });
+    }
+  });
+
+  test("a server that hides its policy is taken at the user's word", async () => {
+    const database = await privateDatabase();
+    await database.query(['ACL', 'SETUSER', 'default', '-info']);
+    expect(await openStore(database).get('shelf')).toBeNull();
+  });
+
+  test('flushed scripts are loaded again', async () => {
+    const database = await privateDatabase();
+    const tasks = new StoreTaskSource(openStore(database), 'chores');
+    await tasks.add('dig');
+    await database.query(['SCRIPT', 'FLUSH']);
+    await tasks.add('fill');
+    expect(await tasks.pending()).toBe(2);
+  });
+
+  test('a full server refuses writes and still answers reads', async () => {
+    const database = await privateDatabase();
+    const tasks = new StoreTaskSource(openStore(database), 'chores');
+    await tasks.add('dig');
+    await database.query(['CONFIG', 'SET', 'maxmemory', '1']);
+    expect((await rejectsWith('store_refused', tasks.add('fill'))).message).toContain('maxmemory');
+    expect(await tasks.pending()).toBe(1);
+  });
+});

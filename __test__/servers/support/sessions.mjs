@@ -1,0 +1,51 @@
+import { Session } from 'prism-harness-native';
+import { expect } from 'vitest';
+import { startNode } from '../../support/processes.mjs';
+import { openStore } from '../../support/servers.mjs';
+
+export const sessionOn = (store, { id = 7, scope = 'support', durable = store } = {}) =>
+  new Session({ participant: { type: 'Guest', id }, scope, ephemeral: store, durable });
+
+export const said = (content) => ({ type: 'user', content });
+
+export const contentsOf = async (thread) => (await thread.messages()).map(({ message }) => message.content);
+
+/** Runs `source` in a new process, with `store` on `database`, the `session` of `sessionOn`, and `input`. */
+export function startWorker({ kind, url, options }, source, input = {}) {
+  const prelude = `
+    const store = new harness[input.kind === 'redis' ? 'RedisSessionStore' : 'DatabaseSessionStore'](input.url, input.options);
+    const participant = { type: 'Guest', id: 7 };
+    const session = new harness.Session({ participant, scope: 'support', ephemeral: store, durable: store });`;
+  return startNode(`${prelude}\n${source}`, { kind, url, options, ...input });
+}
+
+/** Starts `count` workers that run `source` at the same moment, and gives all their lines. Throws if one fails. */
+export async function race(database, count, source) {
+  const onCue = `console.log('ready'); for await (const _ of process.stdin);\n${source}`;
+  const workers = Array.from({ length: count }, (_, index) => startWorker(database, onCue, { name: `w${index}` }));
+  await Promise.all(workers.map(({ line }) => line()));
+  for (const { child } of workers) child.stdin.end();
+  const exits = await Promise.all(workers.map(({ exited }) => exited));
+  const failed = exits.find(({ code }) => code !== 0);
+  if (failed) throw new Error(`A worker failed: ${failed.stderr}`);
+  return exits.flatMap(({ lines }) => lines.slice(1));
+}
+
+/** Has four processes drain a list, each noting its tasks in the session's thread. */
+export async function expectDrainedOnce(database) {
+  const session = sessionOn(openStore(database));
+  const ids = (await session.tasks().addMany(Array(80).fill('dig'))).map((task) => task.id()).toSorted();
+  const claimed = await race(
+    database,
+    4,
+    `const tasks = session.tasks();
+    for (let task; (task = await tasks.claim(input.name)); ) {
+      await session.thread().record([{ type: 'user', content: task.id() }]);
+      await tasks.release(task, input.name, 'done');
+      console.log(task.id());
+    }`,
+  );
+  expect(claimed.toSorted()).toEqual(ids);
+  expect((await contentsOf(session.thread())).toSorted()).toEqual(ids);
+  expect((await session.thread().messages()).map(({ position }) => position)).toEqual(ids.map((_, index) => index + 1));
+}
