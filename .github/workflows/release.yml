@@ -1,0 +1,145 @@
+# Builds every binary on its own processor, packs them into one tarball, and tries that tarball on each platform.
+name: Release
+
+on:
+  push:
+    tags: ['v*']
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+env:
+  RUST_VERSION: 1.95.0
+  # The oldest that the package supports.
+  NODE_VERSION: 20
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  build:
+    name: Build ${{ matrix.platform }}
+    strategy: &platforms
+      fail-fast: false
+      matrix:
+        include:
+          - platform: linux-x64-gnu
+            runner: ubuntu-24.04
+            container: quay.io/pypa/manylinux_2_28_x86_64
+          - platform: linux-arm64-gnu
+            runner: ubuntu-24.04-arm
+            container: quay.io/pypa/manylinux_2_28_aarch64
+          # Alpine runs under `docker run`, because actions cannot run in an Alpine job container on arm64.
+          - platform: linux-x64-musl
+            runner: ubuntu-24.04
+            alpine: true
+          - platform: linux-arm64-musl
+            runner: ubuntu-24.04-arm
+            alpine: true
+          - platform: darwin-x64
+            runner: macos-15-intel
+          - platform: darwin-arm64
+            runner: macos-15
+          - platform: win32-x64-msvc
+            runner: windows-2025
+            # So that users need no Visual C++ runtime.
+            rustflags: -C target-feature=+crt-static
+    runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - &setup-node
+        if: ${{ !matrix.alpine }}
+        uses: actions/setup-node@v6
+        with:
+          node-version: ${{ env.NODE_VERSION }}
+      - if: ${{ !matrix.alpine }}
+        uses: dtolnay/rust-toolchain@master
+        with:
+          toolchain: ${{ env.RUST_VERSION }}
+      - name: Build
+        if: ${{ !matrix.alpine }}
+        run: node scripts/build.mjs
+        env:
+          RUSTFLAGS: ${{ matrix.rustflags }}
+      - name: Build in Alpine
+        if: ${{ matrix.alpine }}
+        run: >-
+          docker run --rm --volume "$PWD:/project" --workdir /project --env RUSTFLAGS "rust:$RUST_VERSION-alpine"
+          sh -c 'apk add --no-cache musl-dev nodejs npm && node scripts/build.mjs'
+        env:
+          # Rust links musl statically by default, and then cannot make a shared library.
+          RUSTFLAGS: -C target-feature=-crt-static
+      - uses: actions/upload-artifact@v7
+        with:
+          name: binary-${{ matrix.platform }}
+          path: prebuilds/prism-harness.${{ matrix.platform }}.node
+          if-no-files-found: error
+      - if: ${{ matrix.platform == 'linux-x64-gnu' }}
+        uses: actions/upload-artifact@v7
+        with:
+          name: dist
+          path: dist
+          if-no-files-found: error
+
+  pack:
+    name: Pack
+    needs: build
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - name: Check that the tag is the package's version
+        if: ${{ github.ref_type == 'tag' }}
+        run: test "$GITHUB_REF_NAME" = "v$(jq -r .version package.json)"
+      - uses: actions/download-artifact@v8
+        with:
+          pattern: binary-*
+          merge-multiple: true
+          path: prebuilds
+      - uses: actions/download-artifact@v8
+        with:
+          name: dist
+          path: dist
+      # `prepare` would replace the glibc 2.28 binary with one for this runner, and npm 10 runs it despite --ignore-scripts.
+      - name: Pack
+        run: |
+          npm pkg delete scripts.prepare
+          npm pack
+      - uses: actions/upload-artifact@v7
+        with:
+          name: package
+          path: '*.tgz'
+          if-no-files-found: error
+
+  smoke-test:
+    name: Try ${{ matrix.platform }}
+    needs: pack
+    strategy: *platforms
+    runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
+    timeout-minutes: 10
+    env:
+      INSTALL_AND_TRY: cp scripts/smoke-test.mjs app && cd app && npm init --yes && npm install ./*.tgz && node smoke-test.mjs
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - *setup-node
+      - uses: actions/download-artifact@v8
+        with:
+          name: package
+          path: app
+      - name: Install and try
+        if: ${{ !matrix.alpine }}
+        run: eval "$INSTALL_AND_TRY"
+      - name: Install and try in Alpine
+        if: ${{ matrix.alpine }}
+        run: docker run --rm --volume "$PWD:/project" --workdir /project "node:$NODE_VERSION-alpine" sh -c "$INSTALL_AND_TRY"
