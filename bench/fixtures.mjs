@@ -1,4 +1,4 @@
-// What the workloads store. Lists and threads are seeded with `put`, which every contender has.
+// What the workloads store.
 const WORDS = 'the order was shipped on Monday and "tracking" shows a delay near the depot so please check again'.split(
   ' ',
 );
@@ -11,10 +11,20 @@ export function message(number, words = WORDS) {
   return { type: number % 2 ? 'user' : 'assistant', content };
 }
 
-export function threadPayload(length, { ascii = true } = {}) {
+export const nonAsciiMessage = (number) => message(number, OTHER_WORDS);
+
+/** A tool's result of about 100 KB: JSON inside a string, so it is full of escapes. */
+export function largeToolResult(number) {
+  const rows = listOf(96, (row) => message(number + row));
+  return { type: 'tool_result', tool_call_id: `call-${number}`, name: 'search', result: JSON.stringify(rows) };
+}
+
+export const listOf = (length, make) => Array.from({ length }, (_, index) => make(index));
+
+export function threadPayload(length) {
   const entry = (_, index) => ({
     position: index + 1,
-    message: message(index, ascii ? WORDS : OTHER_WORDS),
+    message: message(index),
     run_id: 'run-1',
     recorded_at: '2027-01-01T00:00:00.000Z',
   });

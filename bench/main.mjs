@@ -1,46 +1,62 @@
-// npm run bench -- [--peer MODULE] [--only TEXT] [--rounds N] [--dir DIRECTORY]
+// npm run bench -- [--suite NAME[,NAME]|all] [--peer MODULE] [--only TEXT] [--rounds N] [--dir DIRECTORY]
+//                  [--postgres URL] [--mysql URL] [--redis URL] [--operations N]
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
-import { measure } from './measure.mjs';
+import { compare } from './compare.mjs';
+import { phpWorkloads } from './php-workloads.mjs';
+import { reportProcessCosts } from './process-costs.mjs';
+import { rivalWorkloads } from './rival-workloads.mjs';
+import { runtimeWorkloads } from './runtime-workloads.mjs';
+import { serverWorkloads } from './server-workloads.mjs';
+import { sizeWorkloads } from './size-workloads.mjs';
 import { storeWorkloads } from './store-workloads.mjs';
 
 const { values } = parseArgs({
   options: {
+    suite: { type: 'string', default: 'stores' },
     peer: { type: 'string' },
     only: { type: 'string', default: '' },
     rounds: { type: 'string', default: '7' },
     dir: { type: 'string', default: tmpdir() },
+    postgres: { type: 'string' },
+    mysql: { type: 'string' },
+    redis: { type: 'string' },
+    operations: { type: 'string', default: '1000000' },
   },
 });
 const fromCaller = (path) => resolve(process.env.INIT_CWD ?? '.', path);
-const settings = { rounds: Number(values.rounds), parent: fromCaller(values.dir) };
 
 /** A path, or the name of a package installed where the command was run. */
 function locate(module) {
   const path = existsSync(fromCaller(module)) ? fromCaller(module) : module;
   return pathToFileURL(createRequire(fromCaller('index.js')).resolve(path)).href;
 }
-const peer = values.peer && { module: locate(values.peer) };
 
-const figure = (number) => Number(number.toPrecision(3)).toLocaleString('en-US');
-function printRow(name, variant, ...figures) {
-  console.log(
-    `| ${name.padEnd(44)} | ${variant.padEnd(18)} | ${figures.map((text) => text.padStart(12)).join(' | ')} |`,
-  );
-}
+const urls = { postgres: values.postgres, mysql: values.mysql, redis: values.redis };
+const settings = {
+  peer: values.peer && locate(values.peer),
+  only: values.only,
+  rounds: Number(values.rounds),
+  parent: fromCaller(values.dir),
+  operations: Number(values.operations),
+};
 
-printRow('Workload', 'Store', 'Ours (µs)', 'Peer (µs)', 'Times faster');
-printRow('---', '---', '---:', '---:', '---:');
-for (const workload of storeWorkloads.filter(({ name }) => name.includes(values.only))) {
-  const ours = Object.values(workload.variants).map((options) => ({ module: 'prism-harness-native', options }));
-  const times = await measure(workload, peer ? [...ours, peer] : ours, settings);
-  const theirs = times[ours.length];
-  Object.keys(workload.variants).forEach((variant, index) => {
-    const comparison = theirs ? [figure(theirs), figure(theirs / times[index])] : ['', ''];
-    printRow(workload.name, variant, figure(times[index]), ...comparison);
-  });
+const SUITES = {
+  stores: () => compare(storeWorkloads, settings),
+  runtime: () => compare(runtimeWorkloads(urls), settings),
+  servers: () => compare(serverWorkloads(urls), settings),
+  rivals: async () => compare(await rivalWorkloads(urls), settings),
+  process: () => reportProcessCosts(settings),
+  sizes: () => compare([...sizeWorkloads(urls), ...phpWorkloads()], settings),
+};
+
+const chosen = values.suite === 'all' ? Object.keys(SUITES) : values.suite.split(',');
+if (!chosen.every((name) => Object.hasOwn(SUITES, name))) {
+  console.error(`--suite takes all, or some of: ${Object.keys(SUITES).join(', ')}`);
+  process.exit(2);
 }
+for (const name of chosen) await SUITES[name]();

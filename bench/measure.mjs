@@ -1,33 +1,43 @@
-import { mkdtempSync, rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { withTrial } from './trial.mjs';
+
+export const median = (numbers) => numbers.toSorted((a, b) => a - b)[numbers.length >> 1];
 
 /**
- * The median microseconds of one step, for each contender. Contenders take turns, in an order that
- * rotates, so that a slow spell of the machine falls on all of them.
+ * Each contender's samples. Contenders take turns, in an order that rotates, so that a slow spell
+ * of the machine falls on all of them.
  */
-export async function measure(workload, contenders, { rounds, parent }) {
+export async function interleave(contenders, rounds, sample) {
   const samples = contenders.map(() => []);
   for (let round = 0; round < rounds; round++) {
     for (let turn = 0; turn < contenders.length; turn++) {
       const index = (round + turn) % contenders.length;
-      samples[index].push(await timeOnce(workload, contenders[index], parent));
+      samples[index].push(await sample(contenders[index]));
     }
   }
-  return samples.map((times) => times.toSorted((a, b) => a - b)[times.length >> 1]);
+  return samples;
 }
 
-async function timeOnce({ prepare, steps, warmUp = true }, { module, options }, parent) {
-  const directory = mkdtempSync(join(parent, 'prism-bench-'));
-  const api = await import(module);
-  const store = new api.FileSessionStore(directory, options);
-  try {
-    const step = await prepare({ api, module, options, directory, store });
-    if (warmUp) await step();
-    const start = performance.now();
-    for (let done = 0; done < steps; done++) await step();
-    return ((performance.now() - start) * 1000) / steps;
-  } finally {
-    await store.close?.();
-    rmSync(directory, { recursive: true });
-  }
+/**
+ * The mean microseconds of one operation on a fresh store. `prepare` gets the trial and two untimed hooks:
+ * `beforeStep(work)`, and `check((lastResult, stepsRun) => …)` for the end.
+ */
+export function timeStep({ prepare, steps, warmUp = true, batch = 1 }, site, parent) {
+  return withTrial(site, parent, async (trial) => {
+    const [preludes, checks] = [[], []];
+    const step = await prepare({
+      ...trial,
+      beforeStep: (work) => preludes.push(work),
+      check: (work) => checks.push(work),
+    });
+    const stepsRun = steps + Number(warmUp);
+    let [milliseconds, result] = [0];
+    for (let left = stepsRun; left > 0; left--) {
+      for (const prelude of preludes) await prelude();
+      const start = performance.now();
+      result = await step();
+      if (left <= steps) milliseconds += performance.now() - start;
+    }
+    for (const check of checks) await check(result, stepsRun);
+    return (milliseconds * 1000) / steps / batch;
+  });
 }

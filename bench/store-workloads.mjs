@@ -1,68 +1,28 @@
-// Each workload prepares a fresh store, untimed, and returns the step that is timed `steps` times.
+// The default suite: the file store and a user's own store, against the peer.
 import assert from 'node:assert/strict';
-import { fork } from 'node:child_process';
-import { once } from 'node:events';
-import { instruction, message, SMALL_VALUE, tasksPayload, threadPayload, userWrittenStore } from './fixtures.mjs';
-
-const SYNCED = { synced: {} };
-const BOTH = { synced: {}, 'sync: false': { sync: false } };
-const LOGS = { "threads: 'log'": { threads: 'log' } };
-const USER = { 'user-written store': {} };
-
-const grouped = (number) => number.toLocaleString('en-US');
-
-function claimAndRelease(length, steps, { done = 0, variants = BOTH } = {}) {
-  return {
-    name: `claim + release, ${grouped(length)} tasks${done ? ', mostly done' : ''}`,
-    variants,
-    steps,
-    async prepare({ api, store }) {
-      if (variants === USER) store = userWrittenStore();
-      await store.put('key', tasksPayload(length, { done }));
-      const tasks = new api.StoreTaskSource(store, 'key');
-      return async () => tasks.release(await tasks.claim('worker'), 'worker', 'done');
-    },
-  };
-}
-
-function onThread(name, length, steps, variants, step, contents) {
-  return {
-    name,
-    variants,
-    steps,
-    async prepare({ api, store }) {
-      if (variants === USER) store = userWrittenStore();
-      await store.put('key', threadPayload(length - 1, contents));
-      const thread = new api.Thread(store, 'key');
-      await thread.record([message(0)]);
-      return () => step(thread);
-    },
-  };
-}
-
-const NEXT = [message(1)];
-const record = (length, steps, variants = BOTH) =>
-  onThread(`record onto ${grouped(length)} messages`, length, steps, variants, (thread) => thread.record(NEXT));
+import { hear, startChild } from './children.mjs';
+import { claimAndRelease, countMessages, NEXT, onThread, pending, readMessages, record } from './common-workloads.mjs';
+import { instruction, listOf, nonAsciiMessage, SMALL_VALUE, tasksPayload, threadPayload } from './fixtures.mjs';
+import { BOTH, LOGS, SYNCED, USER } from './stores.mjs';
 
 const fleet = {
   name: '4 processes drain 400 tasks',
   variants: SYNCED,
   steps: 1,
   warmUp: false,
-  async prepare({ module, directory, options, store }) {
-    await store.put('key', tasksPayload(400));
-    const script = new URL('drain-worker.mjs', import.meta.url);
-    const workers = ['a', 'b', 'c', 'd'].map((worker) =>
-      fork(script, [JSON.stringify({ module, directory, options, worker })]),
-    );
-    const hear = () => Promise.all(workers.map(async (worker) => (await once(worker, 'message'))[0]));
-    await hear();
-    return async () => {
-      for (const worker of workers) worker.send('go');
+  async prepare(trial) {
+    await trial.store.put('key', tasksPayload(400));
+    const workers = ['a', 'b', 'c', 'd'].map((worker) => startChild(trial, 'drain-worker.mjs', { worker }));
+    await Promise.all(workers.map(hear));
+    trial.check((finished) =>
       assert.equal(
-        (await hear()).reduce((sum, finished) => sum + finished),
+        finished.reduce((sum, count) => sum + count),
         400,
-      );
+      ),
+    );
+    return () => {
+      for (const worker of workers) worker.send('go');
+      return Promise.all(workers.map(hear));
     };
   },
 };
@@ -72,79 +32,76 @@ export const storeWorkloads = [
     name: 'get, small value',
     variants: SYNCED,
     steps: 500,
-    prepare: ({ store }) => store.put('key', SMALL_VALUE).then(() => () => store.get('key')),
+    async prepare({ store, check }) {
+      await store.put('key', SMALL_VALUE);
+      check((value) => assert.deepEqual(value, SMALL_VALUE));
+      return () => store.get('key');
+    },
   },
   {
     name: 'empty withLock',
     variants: SYNCED,
     steps: 300,
-    prepare:
-      ({ store }) =>
-      () =>
-        store.withLock('key', () => {}),
+    prepare({ store, check }) {
+      check((result) => assert.equal(result, true));
+      return () => store.withLock('key', () => true);
+    },
   },
   {
     name: 'put, small value',
     variants: BOTH,
     steps: 100,
-    prepare:
-      ({ store }) =>
-      () =>
-        store.put('key', SMALL_VALUE),
-  },
-  claimAndRelease(50, 40),
-  claimAndRelease(1000, 20),
-  claimAndRelease(10_000, 6),
-  {
-    name: 'pending, 1,000 tasks',
-    variants: SYNCED,
-    steps: 100,
-    async prepare({ api, store }) {
-      const tasks = new api.StoreTaskSource(store, 'key');
-      await store.put('key', tasksPayload(999));
-      await tasks.add(instruction(0));
-      return () => tasks.pending();
+    prepare({ store, check }) {
+      check(async () => assert.deepEqual(await store.get('key'), SMALL_VALUE));
+      return () => store.put('key', SMALL_VALUE);
     },
   },
+  claimAndRelease(50, 40, BOTH),
+  claimAndRelease(1000, 20, BOTH),
+  claimAndRelease(10_000, 6, BOTH),
+  pending(1000, 100, SYNCED),
   {
     name: 'addMany, 500',
     variants: SYNCED,
     steps: 1,
-    prepare({ api, store }) {
-      const instructions = Array.from({ length: 500 }, (_, index) => instruction(index));
+    prepare({ api, store, check }) {
+      const instructions = listOf(500, instruction);
       let lists = 0;
+      check((added) => assert.equal(added.length, 500));
       return () => new api.StoreTaskSource(store, `key-${lists++}`).addMany(instructions);
     },
   },
-  record(20, 10),
-  record(2000, 10),
-  onThread('count, 2,000 messages', 2000, 20, SYNCED, (thread) => thread.count()),
-  onThread('messages, 2,000 messages', 2000, 10, SYNCED, (thread) => thread.messages()),
+  record(20, 10, BOTH),
+  record(2000, 10, BOTH),
+  countMessages(2000, 20, SYNCED),
+  readMessages(2000, 10, SYNCED),
   {
-    ...onThread('100 records at once', 1, 1, SYNCED, (thread) =>
-      Promise.all(Array.from({ length: 100 }, () => thread.record(NEXT))),
-    ),
+    ...onThread('100 records at once', 1, 1, SYNCED, {
+      step: (thread) => Promise.all(listOf(100, () => thread.record(NEXT))),
+      check: async (_, thread) => assert.equal(await thread.count(), 101),
+    }),
     warmUp: false,
   },
   fleet,
 
-  claimAndRelease(10_000, 6, { done: 9900, variants: SYNCED }),
-  onThread('messages, 2,000 non-ASCII messages', 2000, 10, SYNCED, (thread) => thread.messages(), { ascii: false }),
+  claimAndRelease(10_000, 6, SYNCED, { done: 9900 }),
+  readMessages(2000, 10, SYNCED, { noun: 'non-ASCII messages', make: nonAsciiMessage }),
   {
     name: 'messages, 2,000 messages, nothing cached',
     variants: SYNCED,
     steps: 10,
-    async prepare({ api, store }) {
+    async prepare({ api, store, check }) {
       await store.put('key', threadPayload(2000));
+      check((entries) => assert.equal(entries.length, 2000));
       return async () => {
         await store.close?.();
-        await new api.Thread(store, 'key').messages();
+        return new api.Thread(store, 'key').messages();
       };
     },
   },
   record(20, 10, LOGS),
   record(2000, 10, LOGS),
-  onThread('messages, 2,000 messages', 2000, 10, LOGS, (thread) => thread.messages()),
-  claimAndRelease(50, 40, { variants: USER }),
+  readMessages(2000, 10, LOGS),
+  claimAndRelease(50, 40, USER),
   record(2000, 10, USER),
 ];

@@ -1,0 +1,34 @@
+// Other processes on a trial's store.
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { openStore } from './stores.mjs';
+
+/** The child ends with the trial. */
+export function startChild({ module, options, directory, prefix, defer }, script, details) {
+  const child = fork(new URL(script, import.meta.url), [
+    JSON.stringify({ module, options, directory, prefix, ...details }),
+  ]);
+  const exited = once(child, 'exit');
+  defer(() => {
+    child.kill();
+    return exited;
+  });
+  return child;
+}
+
+/** The child's next message. */
+export function hear(child) {
+  return new Promise((resolve, reject) => {
+    const fail = () => reject(new Error(`${child.spawnargs.at(-2)} ended without answering`));
+    child.once('disconnect', fail).once('message', (answer) => {
+      child.off('disconnect', fail);
+      resolve(answer);
+    });
+  });
+}
+
+/** In the child: the `api`, the `store` and the details that it was started with. */
+export async function joinTrial() {
+  const given = JSON.parse(process.argv[2]);
+  return { ...given, ...(await openStore(given)) };
+}

@@ -1,0 +1,78 @@
+// A turn whose model and tools answer at once, so that all of its time is the package's.
+import assert from 'node:assert/strict';
+import { seedThread } from './common-workloads.mjs';
+import { listOf } from './fixtures.mjs';
+import { openSession, threadStores } from './stores.mjs';
+import { grouped } from './table.mjs';
+
+const PROMPT = 'Where is order 1017?';
+const RESULT = 'It is at the depot.';
+const CALLS = listOf(3, (index) => ({ id: `call-${index}`, name: 'find_order', arguments: { order: 1017 } }));
+const ANSWER = 'Your order is on its way.';
+
+const TRANSCRIPT = [
+  { type: 'user', content: PROMPT },
+  ...CALLS.flatMap((call) => [
+    { type: 'assistant', content: '', tool_calls: [call] },
+    { type: 'tool_result', tool_call_id: call.id, name: call.name, result: RESULT },
+  ]),
+  { type: 'assistant', content: ANSWER, tool_calls: [] },
+];
+
+async function instantModel({ messages }) {
+  const call = CALLS[CALLS.findIndex(({ id }) => id === messages.at(-1).tool_call_id) + 1];
+  return call ? { text: '', finishReason: 'tool_calls', toolCalls: [call] } : { text: ANSWER, finishReason: 'stop' };
+}
+
+function throughRuntime(api) {
+  const runtime = new api.AgentRuntime({
+    client: instantModel,
+    modes: new api.ModeRegistry({ default: 'support', modes: { support: { tools: ['find_order'] } } }),
+    tools: new api.ToolRegistry().register({ name: 'find_order', handle: () => RESULT }),
+  });
+  return (session) => runtime.send(session, PROMPT);
+}
+
+/** Takes no session lock, so that the runtime is charged for it. */
+const byHand = () => async (session) => {
+  const runId = crypto.randomUUID();
+  const thread = session.thread();
+  await thread.messages();
+  await session.beginRun(runId, 'support', 'unknown', 'unknown');
+  for (const message of TRANSCRIPT) await thread.record([message], runId);
+  await session.completeRun(
+    runId,
+    'stop',
+    CALLS.map(({ name }) => name),
+  );
+};
+
+/** Each turn gets a new session, since it adds eight messages to the thread. */
+const turnsOn = (length, makeTurn) => (trial) => {
+  const takeTurn = makeTurn(trial.api);
+  let [sessions, session] = [0];
+  trial.beforeStep(() => {
+    session = openSession(trial, `scope-${sessions++}`);
+    return seedThread(session.thread(), length);
+  });
+  trial.check(async () => {
+    const added = await session.thread().messages({ after: length });
+    assert.deepEqual(
+      added.map(({ message }) => message),
+      TRANSCRIPT,
+    );
+    assert.equal((await session.run()).status, 'completed');
+  });
+  return () => takeTurn(session);
+};
+
+export function runtimeWorkloads(urls) {
+  const turn = (length, steps) => ({
+    name: `turn of 3 tool steps, ${grouped(length)} messages`,
+    variants: threadStores(urls),
+    steps,
+    prepare: turnsOn(length, throughRuntime),
+    reference: { name: 'its writes plus one messages()', prepare: turnsOn(length, byHand) },
+  });
+  return [turn(20, 20), turn(2000, 4)];
+}
