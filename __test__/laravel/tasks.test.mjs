@@ -50,6 +50,21 @@ describe.each(PHP_STORES)('$kind, $store store', ({ kind, store }) => {
     expect((await php.ask('get', 'tasks')).tasks.map(({ state }) => state)).toEqual(ids.map(() => 'done'));
   });
 
+  test('a Node loop that edits the list without a pause lets PHP in', async () => {
+    const { php, session } = await deploy(kind, { store });
+    const tasks = session.tasks();
+    await tasks.add('claimed and put back');
+    let isOver = false;
+    const churn = async () => {
+      await tasks.requeue((await tasks.claim('node', PATIENCE_SECONDS)).id());
+      if (!isOver) await churn();
+    };
+
+    const [id] = await Promise.all([php.ask('addTask', 'from PHP').finally(() => (isOver = true)), churn()]);
+
+    expect((await tasks.find(id)).instruction()).toBe('from PHP');
+  });
+
   test('ids stay distinct although PHP drops the counter, and a lease holds against PHP', async () => {
     const { php, session } = await deploy(kind, { store });
     const first = await session.tasks().add('first');

@@ -27,6 +27,8 @@ pub struct Claim {
     pub token: String,
     /// Zero is a lock that expires as it is taken, and binds nobody.
     pub term: Duration,
+    /// The try that wins a lock shuts peers out from its start, however slow its commit.
+    made_at: Instant,
     /// Nobody may take the lock before this. `None` once it is known to be lost.
     safe_until: Mutex<Option<Instant>>,
 }
@@ -41,6 +43,7 @@ impl Claim {
             key,
             token: uuid::Uuid::new_v4().to_string(),
             term,
+            made_at: Instant::now(),
             safe_until: Some(Instant::now() + term).into(),
         }
     }
@@ -78,7 +81,6 @@ pub struct Hold(Option<Holding>);
 
 struct Holding {
     claim: Arc<Claim>,
-    since: Instant,
     /// Both are absent from a lock that binds nobody.
     renewal: Option<AbortHandle>,
     turn: Option<Turn<Place>>,
@@ -92,13 +94,13 @@ impl Hold {
             HELD.lock().entry(claim.key.clone()).or_default().push(claim.clone());
             claim.server.runtime().spawn(claim.clone().keep_renewed()).abort_handle()
         });
-        Self(Some(Holding { claim, since: Instant::now(), renewal, turn: binds.then_some(turn) }))
+        Self(Some(Holding { claim, renewal, turn: binds.then_some(turn) }))
     }
 }
 
 impl Holding {
     fn release(self, reply: Reply<()>) {
-        let Self { claim, since, renewal, turn } = self;
+        let Self { claim, renewal, turn } = self;
         let mut held = HELD.lock();
         if let Some(claims) = held.get_mut(&claim.key) {
             claims.retain(|other| !Arc::ptr_eq(other, &claim));
@@ -112,7 +114,7 @@ impl Holding {
             renewal.inspect(AbortHandle::abort);
             // With the server away the lock runs out by itself, and it lasted if its last renewal did.
             let lasted = claim.server.backend.unlock(&claim).await.unwrap_or(was_safe);
-            note_release(&claim.server, &claim.key, since);
+            note_release(&claim.server, &claim.key, claim.made_at);
             drop(turn);
             reply(if lasted || claim.term.is_zero() { Ok(()) } else { Err(claim.lost()) });
         });

@@ -83,6 +83,13 @@ async fn sweep(link: &mut Link<'_>, facts: &Facts, key: &str, found: &Outcome) -
 }
 
 pub async fn try_take(link: &mut Link<'_>, facts: &Facts, claim: &Claim) -> Result<bool> {
+    // InnoDB deadlocks two inserts that queue behind a release, and may fail PHP's. A read joins no queue.
+    if facts.dialect == Dialect::MySql {
+        let found = link.one(select(facts, &claim.key)).await?;
+        if !sweep(link, facts, &claim.key, &found).await? {
+            return Ok(found.cell(0).is_some_and(|payload| payload.contains(&claim.token)));
+        }
+    }
     for _ in 0..2 {
         if link.one(insert(facts, claim)?).await?.changed == 1 {
             return Ok(true);

@@ -145,6 +145,34 @@ impl Database {
         held: bool,
         fences: Fences<'_>,
     ) -> Result<Option<Answers>> {
+        if held || self.pool.source.dialect() != Dialect::MySql || batch[0].operation.kind() != Kind::Tasks {
+            return self.try_transaction(place, batch, held, fences).await;
+        }
+        // PHP's tries for a list's lock would queue behind a guard's uncommitted row, and InnoDB would then
+        // deadlock them. The term can be short, since the transaction holds the row as a fence.
+        let claim = Arc::new(Claim::new(place, 2.0));
+        if !self.try_lock(&claim).await? {
+            return Ok(None);
+        }
+        let outcome = self.try_transaction(place, batch, true, &[fences, std::slice::from_ref(&claim)].concat()).await;
+        if matches!(outcome, Err(Error::Unavailable { .. })) {
+            return outcome;
+        }
+        // A lock that stays runs out by itself, and the edit stands.
+        _ = self.unlock(&claim).await;
+        match outcome {
+            Err(Error::LockLost { key }) if key == claim.key && fences.iter().all(|fence| fence.key != key) => Ok(None),
+            outcome => outcome,
+        }
+    }
+
+    async fn try_transaction(
+        &self,
+        place: &Place,
+        batch: &[Request],
+        held: bool,
+        fences: Fences<'_>,
+    ) -> Result<Option<Answers>> {
         let (mut link, facts) = self.open().await?;
         let guard = locks::Guard { facts: &facts, place, held, fences };
         match batch[0].operation.kind() {
