@@ -43,7 +43,7 @@ function buildAddon() {
 /** One CommonJS file, with an ES module over it, so that `import` and `require` share their classes. */
 function buildLibrary() {
   require('esbuild').buildSync({
-    entryPoints: ['lib/index.ts'],
+    entryPoints: { index: 'lib/index.ts', cli: 'lib/cli/main.ts' },
     outdir: 'dist',
     bundle: true,
     platform: 'node',

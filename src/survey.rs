@@ -74,10 +74,21 @@ pub struct Entry {
     pub file: Option<String>,
     pub modified_at: Option<Millis>,
     pub expires_at: Option<Millis>,
-    /// The participant's type, which only thread rows store.
-    pub participant_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows: Option<ThreadRows>,
     /// Why a file's key is unknown.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
+}
+
+/// What only a thread's rows say. A key has a digest of the type, and does not show where the id ends.
+#[derive(Debug, Serialize)]
+pub struct ThreadRows {
+    #[serde(rename = "type")]
+    pub participant_type: String,
+    pub id: String,
+    pub scope: String,
+    pub messages: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

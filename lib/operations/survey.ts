@@ -18,7 +18,8 @@ export interface Entry {
   modifiedAt?: number | null;
   /** Expired values are listed too, since they are still stored. */
   expiresAt?: number | null;
-  participantType?: string | null;
+  /** What only a thread's rows say. */
+  rows?: Who & { scope: string; messages: number };
   /** Why a file's key is unknown. */
   problem?: string | null;
 }
@@ -31,6 +32,17 @@ export function splitKey(key: string): { session: string; part: (typeof SESSION_
   const part = SESSION_PARTS.find((name) => key.endsWith(`:${name}`));
   const session = part ? key.slice(0, -part.length - 1) : key;
   return part && session.split(':').length > 3 ? { session, part } : { session: key, part: null };
+}
+
+export const SUBAGENT = '::sub::';
+
+/** Id `7` with scope `eu:a` has the same keys as id `7:eu` with scope `a`. */
+export function isAmbiguous(id: string, scope: string): boolean {
+  return id.includes(':') || scope.replaceAll(SUBAGENT, '').includes(':');
+}
+
+export function canList(store: SessionStore): boolean {
+  return backingOf(store) !== undefined || store instanceof MemorySessionStore;
 }
 
 export function keyPrefix({ type, id }: Who): string {

@@ -1,9 +1,11 @@
 //! Which key each file of a directory belongs to. A name holds only a digest, so the file must say.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{Read, Seek, SeekFrom};
+use std::panic::resume_unwind;
 use std::path::Path;
+use std::thread;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -17,6 +19,9 @@ use crate::{Error, Result};
 
 const HEAD_BYTES: u64 = 2048;
 const TAIL_BYTES: i64 = 64;
+
+const READERS: usize = 4;
+const FILES_WORTH_A_THREAD: usize = 1000;
 
 /// The names in the directory that start with a key's digest, each split after it.
 pub fn names(directory: &Path) -> Result<Vec<(String, String)>> {
@@ -37,28 +42,44 @@ pub fn is_draft(rest: &str) -> bool {
 
 /// Entries whose key starts with `prefix`, and those whose key is unknown.
 pub fn entries(directory: &Path, prefix: &str) -> Result<Vec<Entry>> {
-    let mut found = Vec::new();
-    for (digest, rest) in names(directory)? {
-        let form = match rest.as_str() {
-            ".json" => Form::Value,
-            ".jsonl" => Form::Log,
-            _ if is_draft(&rest) => Form::Draft,
-            _ => continue,
-        };
-        let path = directory.join(format!("{digest}{rest}"));
-        let mut entry = Entry { form, file: Some(path.to_string_lossy().into()), ..Entry::default() };
-        match describe(&path, &digest, &mut entry) {
-            Err(error) if error.is_io(std::io::ErrorKind::NotFound) => continue,
-            described => entry.problem = described.err().map(|error| error.to_string()),
-        }
-        found.push((digest, entry));
-    }
+    let names = names(directory)?;
+    let read = |some: &[(String, String)]| -> Vec<_> {
+        some.iter().filter_map(|(digest, rest)| Some((digest.clone(), entry(directory, digest, rest)?))).collect()
+    };
+    let mut found: Vec<_> = thread::scope(|scope| {
+        let mut shares = names.chunks(names.len().div_ceil(READERS).max(FILES_WORTH_A_THREAD));
+        let own = shares.next().unwrap_or_default();
+        let readers: Vec<_> = shares.map(|some| scope.spawn(move || read(some))).collect();
+        let joined = readers.into_iter().flat_map(|reader| reader.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        read(own).into_iter().chain(joined).collect()
+    });
     attribute_by_digest(&mut found);
     Ok(found
         .into_iter()
         .map(|(_, entry)| entry)
         .filter(|entry| entry.key.as_ref().is_none_or(|key| key.starts_with(prefix)))
         .collect())
+}
+
+fn entry(directory: &Path, digest: &str, rest: &str) -> Option<Entry> {
+    let form = match rest {
+        ".json" => Form::Value,
+        ".jsonl" => Form::Log,
+        _ if is_draft(rest) => Form::Draft,
+        _ => return None,
+    };
+    let path = directory.join(format!("{digest}{rest}"));
+    let mut entry = Entry { form, file: Some(path.to_string_lossy().into()), ..Entry::default() };
+    let metadata = fs::metadata(&path).during("stat", &path);
+    // Every write starts as an empty draft, which holds nobody's text.
+    if form == Form::Draft && metadata.as_ref().is_ok_and(|metadata| metadata.len() == 0) {
+        return None;
+    }
+    match metadata.and_then(|metadata| describe(&path, digest, &metadata, &mut entry)) {
+        Err(error) if error.is_io(std::io::ErrorKind::NotFound) => return None,
+        described => entry.problem = described.err().map(|error| error.to_string()),
+    }
+    Some(entry)
 }
 
 /// A log, a draft or a damaged file is still known by its name, if another file of its session has a key.
@@ -83,18 +104,21 @@ fn attribute_by_digest(found: &mut [(String, Entry)]) {
     }
 }
 
-fn describe(path: &Path, digest: &str, entry: &mut Entry) -> Result<()> {
-    let mut file = File::open(path).during("open", path)?;
-    let metadata = file.metadata().during("fstat", path)?;
+fn describe(path: &Path, digest: &str, metadata: &Metadata, entry: &mut Entry) -> Result<()> {
+    // Opening a named pipe would never return.
+    if !metadata.is_file() {
+        return Err(Error::unmappable("it is not a regular file"));
+    }
     entry.modified_at = metadata.modified().ok().map(time::since_epoch);
     if entry.form == Form::Log {
         return Err(Error::unmappable("a log holds no key, and no document is beside this one"));
     }
+    let mut file = File::open(path).during("open", path)?;
     let mut bytes = Vec::with_capacity(HEAD_BYTES as usize);
     (&mut file).take(HEAD_BYTES).read_to_end(&mut bytes).during("read", path)?;
 
     let mut tail = Vec::new();
-    if metadata.len() > HEAD_BYTES {
+    if bytes.len() as u64 == HEAD_BYTES {
         file.seek(SeekFrom::End(-TAIL_BYTES)).and_then(|_| file.read_to_end(&mut tail)).during("read", path)?;
     }
     let (key, expires_at) = match (leading_key(&bytes), trailing_expiry(if tail.is_empty() { &bytes } else { &tail })) {

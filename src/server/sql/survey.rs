@@ -8,7 +8,7 @@ use super::{Database, Facts, clock, locks};
 use crate::rules::Answer;
 use crate::rules::session::type_digest;
 use crate::server::php_safe::LOCK_PREFIX;
-use crate::survey::{self, Entry, Form, Inquiry, Leftover, LeftoverKind, Participant};
+use crate::survey::{self, Entry, Form, Inquiry, Leftover, LeftoverKind, Participant, ThreadRows};
 use crate::{Error, Result};
 
 impl Database {
@@ -70,18 +70,26 @@ async fn list(link: &mut Link<'_>, facts: &Facts, participant: Option<&Participa
     let threads = threads.iter().filter(|row| row[1].is_some()).map(|row| Entry {
         key: Some(format!("session:{}:{}:{}:thread", type_digest(cell(row, 1)), cell(row, 2), cell(row, 3))),
         form: if row[4].is_some() { Form::RetiredRows } else { Form::Rows },
-        participant_type: row[1].clone(),
+        rows: Some(ThreadRows {
+            participant_type: cell(row, 1).into(),
+            id: cell(row, 2).into(),
+            scope: cell(row, 3).into(),
+            messages: cell(row, 5).parse().unwrap_or(0),
+        }),
         ..Entry::default()
     });
     survey::list(values.chain(threads))
 }
 
-/// Each thread's id, participant type, participant id, scope and retirement.
+/// Each thread's id, participant type, participant id, scope, retirement and number of messages.
 async fn threads(link: &mut Link<'_>, facts: &Facts, participant: Option<&Participant>) -> Result<Vec<Row>> {
     let Some(id_column) = facts.schema.threads.get("participant_id") else { return Ok(Vec::new()) };
     let retired = if facts.schema.threads.contains_key("retired_at") { "retired_at" } else { "NULL" };
-    let table = &facts.tables.threads;
-    let mut select = statement!("SELECT id, participant_type, participant_id, scope, {retired} FROM `{table}`");
+    let (table, messages) = (&facts.tables.threads, &facts.tables.messages);
+    let mut select = statement!(
+        "SELECT id, participant_type, participant_id, scope, {retired},
+         (SELECT COUNT(*) FROM `{messages}` WHERE thread_id = `{table}`.id) FROM `{table}`"
+    );
     let Some(Participant { participant_type, id }) = participant else { return Ok(link.one(select).await?.rows) };
 
     let stored_id: Parameter = match id.parse::<i64>() {

@@ -1,0 +1,89 @@
+#!/usr/bin/env node
+// The `prism-harness` command. It exits with 0 if all is well, 1 for problems or refusals, and 2 for wrong usage.
+import { parseArgs } from 'node:util';
+import { messageOf } from '../describe.js';
+import { FileSessionStore } from '../stores/file-session-store.js';
+import { check } from './check.js';
+import { copy } from './copy.js';
+import { erase } from './erase.js';
+import { closeStores, settingOptions } from './open.js';
+import { printLines, tolerateClosedPipes, warn } from './output.js';
+import { requeue } from './requeue.js';
+import { sessions } from './sessions.js';
+import { tasks } from './tasks.js';
+import { thread } from './thread.js';
+import { Flags, UsageError, type Options, type Verb } from './verb.js';
+
+const VERBS = new Map(Object.entries({ sessions, thread, tasks, requeue, erase, check, copy }));
+
+const COMMON_OPTIONS: Options = {
+  json: { type: 'boolean' },
+  help: { type: 'boolean', short: 'h' },
+  ...settingOptions(),
+};
+
+const COMMON_HELP = `  --json                print JSON, for scripts
+  --table NAME          a database's state table
+  --prefix PREFIX       a database's table prefix, or the whole key prefix on Redis
+  --timezone ZONE       the zone of a database's stored times
+
+A store is a directory, sqlite:PATH, postgres://…, mysql://… or redis://….
+Exit codes: 0 all is well, 1 problems found or work refused, 2 wrong usage.`;
+
+/** Each document is wanted for a moment only. */
+const CACHE_BYTES = 4 << 20;
+
+function overview(): string {
+  const lines = [...VERBS].map(([name, { operands, summary }]) => `  ${`${name} ${operands}`.padEnd(28)}${summary}`);
+  return `Usage: prism-harness VERB STORE …\n\n${lines.join('\n')}\n\nEach verb has its own --help. All take:\n${COMMON_HELP}`;
+}
+
+function helpFor(name: string, { operands, summary, help }: Verb): string {
+  return `Usage: prism-harness ${name} ${operands}\n  ${summary}\n\n${help}\n${COMMON_HELP}`;
+}
+
+async function dispatch([name, ...args]: string[]): Promise<boolean> {
+  const print = (text: string): Promise<boolean> => printLines(text.split('\n')).then(() => true);
+  if (name === '--help' || name === '-h' || name === 'help') return print(overview());
+  const verb = VERBS.get(name ?? '');
+  if (name === undefined || verb === undefined)
+    throw new UsageError(`the verb is one of ${[...VERBS.keys()].join(', ')}`);
+
+  const { values, positionals } = parseArgs({
+    args,
+    options: { ...COMMON_OPTIONS, ...verb.options },
+    allowPositionals: true,
+  });
+  if (values.help) return print(helpFor(name, verb));
+  const operands = verb.operands.split(' ');
+  const required = operands.filter((operand) => !operand.startsWith('['));
+  if (positionals.length < required.length || positionals.length > operands.length)
+    throw new UsageError(`${name} takes ${verb.operands}`);
+  return verb.run(positionals as [string, ...string[]], new Flags(values));
+}
+
+/** A URL given in the wrong place would come back in the complaint about it. */
+function withoutPasswords(message: string, args: string[]): string {
+  const secrets = args.flatMap((arg) => [/\/[^/:]*:(.+)@/s.exec(arg)?.[1], /[?&]pass(?:word)?=([^&]+)/.exec(arg)?.[1]]);
+  const hide = (text: string, secret: string | undefined): string =>
+    secret ? text.replaceAll(`:${secret}@`, ':***@').replaceAll(`=${secret}`, '=***') : text;
+  return secrets.reduce(hide, message);
+}
+
+async function main(args: string[]): Promise<number> {
+  tolerateClosedPipes();
+  FileSessionStore.setCacheLimit(CACHE_BYTES);
+  try {
+    return (await dispatch(args)) ? 0 : 1;
+  } catch (error) {
+    warn(`prism-harness: ${withoutPasswords(messageOf(error), args)}`);
+    const isMisuse =
+      error instanceof UsageError || /^(ERR_PARSE_ARGS|invalid_argument)/.test((error as { code?: string }).code ?? '');
+    if (isMisuse) warn('See prism-harness --help.');
+    return isMisuse ? 2 : 1;
+  } finally {
+    await closeStores();
+  }
+}
+
+void main(process.argv.slice(2)).then((code) => (process.exitCode = code));

@@ -1,0 +1,90 @@
+import { HarnessError } from '../errors.js';
+import { isLive } from '../operations/survey.js';
+import type { AgentTaskRecord } from '../tasks/record.js';
+import { openStore, type OpenStore } from './open.js';
+import { counted, printJson, printLines, warn } from './output.js';
+import { forEach } from './progress.js';
+import { entriesOfSession, isSessionKey, keyless, keyOfPart, problemOf } from './stored.js';
+import { printTable } from './table.js';
+import { UsageError, type Verb } from './verb.js';
+
+interface Report {
+  requeued: { key: string; id: string }[];
+  problems: string[];
+}
+
+async function requeueOne(store: OpenStore, key: string, id: string, worker: string | undefined): Promise<Report> {
+  await store.writing(() => store.run(key, { tasks: { requeue: { id, worker } } }));
+  return { requeued: [{ key, id }], problems: [] };
+}
+
+async function requeueHeld(store: OpenStore, key: string, worker: string): Promise<Report> {
+  const report: Report = { requeued: [], problems: [] };
+  const free = async ({ id }: AgentTaskRecord): Promise<void> => {
+    try {
+      await store.run(key, { tasks: { requeue: { id, worker } } });
+      report.requeued.push({ key, id });
+    } catch (error) {
+      const hasMovedOn = error instanceof HarnessError && error.code.startsWith('task_');
+      if (!hasMovedOn) report.problems.push(problemOf(error));
+    }
+  };
+  try {
+    const claimed = await store.run<AgentTaskRecord[]>(key, { tasks: { list: { state: 'claimed' } } });
+    await Promise.all(claimed.filter((task) => task.claimed_by === worker).map(free));
+  } catch (error) {
+    report.problems.push(problemOf(error));
+  }
+  return report;
+}
+
+async function requeueWorker(store: OpenStore, session: string | undefined, worker: string): Promise<Report> {
+  const entries = await (session === undefined ? store.entries() : entriesOfSession(store, session));
+  // A list that belongs to no session can have any key.
+  const keys = entries.flatMap(({ key, ...entry }) =>
+    key !== null &&
+    entry.form === 'value' &&
+    isLive({ key, ...entry }) &&
+    (key.endsWith(':tasks') || !isSessionKey(key))
+      ? key
+      : [],
+  );
+  const reports = await store.writing(() =>
+    forEach('Searching list', keys.toSorted(), (key) => requeueHeld(store, key, worker)),
+  );
+  return {
+    requeued: reports.flatMap(({ requeued }) => requeued),
+    problems: [
+      ...reports.flatMap(({ problems }) => problems),
+      ...keyless(entries).map(({ name, detail }) => `${name}: ${detail}`),
+    ],
+  };
+}
+
+export const requeue: Verb = {
+  operands: 'STORE [KEY] [TASK]',
+  summary: 'put a claimed task, or all that a worker holds, back to todo',
+  help: '  --worker NAME         without TASK, every task that this worker holds; with it, only if it holds that one',
+  options: { worker: { type: 'string' } },
+
+  async run([location, session, id], flags) {
+    const worker = flags.text('worker');
+    if (id === undefined && worker === undefined) throw new UsageError('give KEY and TASK, or --worker');
+    const store = openStore(location, flags);
+    const report = await (id === undefined
+      ? requeueWorker(store, session, worker as string)
+      : requeueOne(store, keyOfPart(session as string, 'tasks'), id, worker));
+
+    if (flags.has('json')) {
+      await printJson(report);
+    } else {
+      await printTable(
+        ['LIST', 'TASK'],
+        report.requeued.map((task) => [task.key, task.id]),
+      );
+      await printLines([`Requeued ${counted(report.requeued.length, 'task')}.`]);
+      report.problems.forEach(warn);
+    }
+    return report.problems.length === 0;
+  },
+};

@@ -1,0 +1,60 @@
+// Whether a session's run is alive. The run record alone cannot say: a crash leaves it `running`, and
+// where the ephemeral slot is in memory there is none.
+import { HarnessError } from '../errors.js';
+import { isJsonObject, type JsonObject } from '../json.js';
+import { pendingApprovalsIn } from '../runtime/approvals.js';
+import type { Thread } from '../thread.js';
+
+export const STATUSES = ['idle', 'working', 'waiting', 'answered', 'abandoned', 'failed', 'damaged'] as const;
+
+export type Status = (typeof STATUSES)[number];
+
+export interface StoredEntry {
+  position: number;
+  message: JsonObject;
+  run_id?: string | null;
+  recorded_at?: string;
+}
+
+export interface Traces {
+  last: StoredEntry | undefined;
+  run: JsonObject | undefined;
+}
+
+export interface Witnesses {
+  readTraces(): Promise<Traces>;
+  isLocked(): Promise<boolean>;
+  thread(): Thread;
+}
+
+function isUnfinished({ message: { type, tool_calls: calls } }: StoredEntry): boolean {
+  if (type === 'assistant') return Array.isArray(calls) && calls.some(isJsonObject);
+  return type === 'user' || String(type).startsWith('tool_');
+}
+
+async function awaitsApproval(thread: Thread): Promise<boolean> {
+  try {
+    return (await pendingApprovalsIn(thread)).length > 0;
+  } catch (error) {
+    if (error instanceof HarnessError && error.code === 'parked_elsewhere') return true;
+    throw error;
+  }
+}
+
+export async function statusOf(traces: Traces, witnesses: Witnesses): Promise<Status> {
+  const { last, run } = traces;
+  const atRest = run?.status === 'failed' ? 'failed' : 'idle';
+  const isOpen = last !== undefined && isUnfinished(last);
+  if (!isOpen && run?.status !== 'running') return atRest;
+
+  if (await witnesses.isLocked()) return 'working';
+  if (isOpen && last.message.type !== 'user' && (await awaitsApproval(witnesses.thread()))) return 'waiting';
+  if (run?.status !== 'running') {
+    if (last?.message.type === 'tool_approval_response') return 'answered';
+    // The run said how it ended, or the application recorded this message outside any run.
+    if (!last?.run_id || run?.id === last.run_id || atRest === 'failed') return atRest;
+  }
+  // The run may have ended well between the first reading and the look at its lock.
+  const again = await witnesses.readTraces();
+  return JSON.stringify(again) === JSON.stringify(traces) ? 'abandoned' : statusOf(again, witnesses);
+}

@@ -1,0 +1,35 @@
+import { TASK_STATES, type AgentTaskRecord } from '../tasks/record.js';
+import { openStore } from './open.js';
+import { printJson, warn } from './output.js';
+import { entriesOfSession, keyOfPart } from './stored.js';
+import { printTable, timeCell } from './table.js';
+import type { Verb } from './verb.js';
+
+export const tasks: Verb = {
+  operands: 'STORE KEY',
+  summary: "show a session's tasks and who holds them",
+  help: `  --state STATE         only these: ${TASK_STATES.join(', ')}`,
+  options: { state: { type: 'string' } },
+
+  async run([location, session = ''], flags) {
+    const state = flags.oneOf('state', TASK_STATES);
+    const store = openStore(location, flags);
+    const records = await store.run<AgentTaskRecord[]>(keyOfPart(session, 'tasks'), { tasks: { list: { state } } });
+    if (records.length === 0) await entriesOfSession(store, session);
+
+    if (flags.has('json')) await printJson(records);
+    else if (records.length === 0) warn(state ? `No task is ${state}.` : 'There are no tasks.');
+    else
+      await printTable(
+        ['ID', 'STATE', 'WORKER', 'LEASE ENDS', 'INSTRUCTION'],
+        records.map((task) => [
+          task.id,
+          task.state,
+          task.claimed_by,
+          timeCell(task.claimed_until && task.claimed_until * 1000),
+          task.instruction,
+        ]),
+      );
+    return true;
+  },
+};

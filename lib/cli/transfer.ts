@@ -1,0 +1,96 @@
+// Moves one key. Each step is atomic and is judged by what the target holds, so a rerun needs no journal.
+import { isAmbiguous, type Entry } from '../operations/survey.js';
+import { unwrap } from '../outcome.js';
+import type { OpenStore } from './open.js';
+import { isSameExpiry, isSameThread, isSameValue } from './same-data.js';
+import { isOutsideDocument, isSessionKey, ownerIn } from './stored.js';
+
+/** What a key holds, as JSON text. */
+export interface Parcel {
+  key: string;
+  payload: string;
+  /** The entries, if it is a thread. */
+  messages: string | null;
+  expiresAt: number | null;
+  /** Whose thread it is, where that is known. */
+  owner: string | undefined;
+}
+
+const GET = { session: 'get' };
+const MESSAGES = { thread: { messages: {} } };
+
+/** A session's first write turns its document into rows, even a write of nothing. */
+const MAKE_ROWS = { thread: { record: { messages: [] } } };
+
+const expiryOf = (entries: Entry[]): number | null =>
+  entries.some(isOutsideDocument) ? null : (entries[0]?.expiresAt ?? null);
+
+/** `types` are by their digests. A key that could be two participants' is left for its session to claim. */
+export function ownerFromKey(key: string, types: ReadonlyMap<string, string>): string | undefined {
+  const [, digest = '', id = '', scope = ''] = /^session:(\w+):([^:]*):([^]*):thread$/.exec(key) ?? [];
+  const type = types.get(digest);
+  return type === undefined || isAmbiguous(id, scope) ? undefined : JSON.stringify({ type, id, scope });
+}
+
+/** Null if the value has gone since it was listed. */
+export async function pack(source: OpenStore, key: string, entries: Entry[]): Promise<Parcel | null> {
+  if (entries.filter(({ form }) => form === 'rows').length > 1)
+    throw new Error('several live threads have this one key');
+  const labels = { key, expiresAt: expiryOf(entries), owner: ownerIn(entries) };
+  if (entries.some(isOutsideDocument)) {
+    const messages = await source.runRaw(key, MESSAGES, labels.owner);
+    return { ...labels, payload: `{"messages":${messages}}`, messages };
+  }
+  const payload = await source.runRaw(key, GET);
+  // A damaged payload reads as null too.
+  if (payload === 'null') return source.run(key, { session: 'check' });
+  const isThread = isSessionKey(key) && key.endsWith(':thread');
+  return { ...labels, payload, messages: isThread ? await source.runRaw(key, MESSAGES) : null };
+}
+
+export type Delivery = 'copied' | 'unchanged' | 'conflict';
+
+/** `listed` is what the target had under the key. */
+export async function deliver(
+  target: OpenStore,
+  parcel: Parcel,
+  listed: Entry[],
+  overwrite: boolean,
+): Promise<Delivery> {
+  const { key, payload, messages, expiresAt } = parcel;
+  const { backing } = target;
+  const owner = backing.kind === 'database' ? (parcel.owner ?? ownerIn(listed)) : undefined;
+  const wasOutside = listed.some(isOutsideDocument);
+  const becomesRows = owner !== undefined && messages !== null && expiresAt === null;
+  const replacesSurrogates = backing.kind !== 'files';
+
+  const compare = async (asThread: boolean): Promise<'same' | 'absent' | 'different'> => {
+    if (asThread) {
+      const held = await target.runRaw(key, MESSAGES, owner);
+      if (messages !== null && isSameThread(messages, held, replacesSurrogates)) return 'same';
+      return held === '[]' && listed.length === 0 ? 'absent' : 'different';
+    }
+    const held = await target.runRaw(key, GET);
+    if (held === 'null') return target.run(key, { session: 'check' }).then(() => 'absent');
+    return isSameValue(payload, held, replacesSurrogates) ? 'same' : 'different';
+  };
+
+  let found = await compare(wasOutside || becomesRows).catch((error: unknown) => {
+    if ((error as { code?: string }).code === 'unmappable_content') return 'different' as const;
+    throw error;
+  });
+  if (found === 'same' && listed.length > 0 && !isSameExpiry(expiresAt, expiryOf(listed))) found = 'different';
+  if (found === 'different' && !overwrite) return 'conflict';
+
+  const writes = found !== 'same';
+  if (writes) {
+    // A log or rows would hide the document.
+    if (wasOutside) await (owner ? target.run(key, { thread: 'clear' }, owner) : backing.forget(key).then(unwrap));
+    unwrap(await backing.put(key, payload, expiresAt === null ? null : (expiresAt - Date.now()) / 1000));
+  }
+  const converts = becomesRows && (writes || !wasOutside);
+  if (converts) await target.run(key, MAKE_ROWS, owner);
+  if ((writes || converts) && (await compare(becomesRows)) !== 'same' && (expiresAt ?? Infinity) > Date.now())
+    throw new Error('the target does not give back what was written');
+  return writes ? 'copied' : 'unchanged';
+}
