@@ -3,6 +3,7 @@
 import { HarnessError } from '../errors.js';
 import { isJsonObject, type JsonObject } from '../json.js';
 import { pendingApprovalsIn } from '../runtime/approvals.js';
+import { stepId, type TurnNotes } from '../runtime/turn-notes.js';
 import type { Thread } from '../thread.js';
 
 export const STATUSES = ['idle', 'working', 'waiting', 'answered', 'abandoned', 'failed', 'damaged'] as const;
@@ -25,6 +26,7 @@ export interface Witnesses {
   readTraces(): Promise<Traces>;
   isLocked(): Promise<boolean>;
   thread(): Thread;
+  readNotes(): Promise<Partial<TurnNotes> | null>;
 }
 
 function isUnfinished({ message: { type, tool_calls: calls } }: StoredEntry): boolean {
@@ -41,6 +43,15 @@ async function awaitsApproval(thread: Thread): Promise<boolean> {
   }
 }
 
+/** Whether an approved call of the latest step has begun, which only the turn's notes record. */
+async function hasStartedCall(witnesses: Witnesses): Promise<boolean> {
+  const { step = '', started = [] } = (await witnesses.readNotes()) ?? {};
+  if (started.length === 0) return false;
+  const since = await witnesses.thread().messages({ after: Math.max(0, Number.parseInt(step) - 1) });
+  const latest = since.findLast(({ message }) => message.type === 'assistant');
+  return latest !== undefined && stepId(latest) === step;
+}
+
 export async function statusOf(traces: Traces, witnesses: Witnesses): Promise<Status> {
   const { last, run } = traces;
   const atRest = run?.status === 'failed' ? 'failed' : 'idle';
@@ -49,8 +60,10 @@ export async function statusOf(traces: Traces, witnesses: Witnesses): Promise<St
 
   if (await witnesses.isLocked()) return 'working';
   if (isOpen && last.message.type !== 'user' && (await awaitsApproval(witnesses.thread()))) return 'waiting';
-  if (run?.status !== 'running') {
-    if (last?.message.type === 'tool_approval_response') return 'answered';
+  // A parked run stays `running` until it is resumed.
+  if (last?.message.type === 'tool_approval_response') {
+    if (!(await hasStartedCall(witnesses))) return 'answered';
+  } else if (run?.status !== 'running') {
     // The run said how it ended, or the application recorded this message outside any run.
     if (!last?.run_id || run?.id === last.run_id || atRest === 'failed') return atRest;
   }

@@ -46,6 +46,7 @@ async function summarise(key: string, entries: Entry[], durable: OpenStore, ephe
     ]);
     const status = await statusOf(traces, {
       readTraces,
+      readNotes: () => durable.run(`${key}:turn`, { session: 'get' }),
       isLocked: () => ephemeral.backing.survey({ locked: { key } }),
       thread: () => (rows ? Thread.ownedBy(durable.store, threadKey, rows) : new Thread(durable.store, threadKey)),
     });
