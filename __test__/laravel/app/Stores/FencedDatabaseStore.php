@@ -31,9 +31,9 @@ final class FencedDatabaseStore extends DatabaseStore
         return $ours->exists() ? $ours->delete(...) : throw new \RuntimeException("{$name} was lost");
     }
 
-    /** Only a duplicate key does, so a deadlock with a peer reaches the app. */
+    /** The harness takes only a duplicate key so. On MySQL a rare deadlock reaches its app, which must try again. */
     protected function meansHeld(QueryException $error): bool
     {
-        return str_starts_with((string) $error->getCode(), '23');
+        return str_starts_with((string) $error->getCode(), '23') || $error->getCode() === '40001';
     }
 }
