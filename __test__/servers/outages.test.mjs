@@ -83,6 +83,14 @@ describe.each(NETWORK_KINDS)('%s', (kind) => {
     expect(await contentsOf(session.thread())).toEqual(expected);
   });
 
+  test('a task edit whose answer is lost applies once', async () => {
+    const { proxy, session } = await proxiedSession(kind);
+    proxy.cutAfter(kind === 'postgres' ? 'COMMIT\0' : 'doubtful');
+    expect((await rejectsWith('store_unavailable', session.tasks().add('doubtful'))).message).toContain(IN_DOUBT);
+    await session.tasks().add('last');
+    expect(await session.tasks().pending()).toBe(3);
+  });
+
   test('a lock survives losing the answer to its taking, its connection, and the answer to its release', async () => {
     const { proxy, store } = await proxiedSession(kind);
     proxy.cutAfter('lock:shelf');
@@ -96,6 +104,21 @@ describe.each(NETWORK_KINDS)('%s', (kind) => {
     expect(await store.withLock('shelf', () => store.get('shelf'), 10, 0)).toEqual({ jars: 1 });
   });
 });
+
+// On PostgreSQL an edit's lock is its transaction, and cannot run out.
+test.each(NETWORK_KINDS.filter((kind) => kind !== 'postgres'))(
+  'on %s, a task edit that is delayed until its lock runs out starts again',
+  async (kind) => {
+    const database = await freshDatabase(kind);
+    const proxy = await proxyTo(database);
+    const [direct, delayed] = [database, proxy.database].map((each) => sessionOn(openStore(each)).tasks());
+    await direct.add('first');
+    proxy.holdUp('delayed', () => direct.add('overtaking'));
+    // On a busy machine its own wait may be over by then.
+    await delayed.add('delayed').catch((error) => (expect(error.code).toBe('session_locked'), delayed.add('delayed')));
+    expect((await direct.list()).map((task) => task.instruction())).toEqual(['first', 'overtaking', 'delayed']);
+  },
+);
 
 test('a server that goes silent fails every caller after the timeout, and a lock on it is lost', async () => {
   const check = async (kind) => {

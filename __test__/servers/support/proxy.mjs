@@ -20,19 +20,17 @@ export async function proxyTo(database) {
     client.on('close', cut);
     server.on('end', () => client.end());
 
-    client.on('data', (bytes) => {
+    client.on('data', async (bytes) => {
       if (proxy.isSilent) return;
       if (answered) proxy.roundTrips += 1;
       answered = false;
       proxy.sent.push(bytes);
       if (cue && bytes.includes(cue.text)) {
-        const { delivered } = cue;
+        const { act } = cue;
         cue = null;
-        proxy.cuts += 1;
-        if (!delivered) return cut();
-        swallowsAnswer = true;
+        await act({ cut, swallowAnswer: () => (swallowsAnswer = true) });
       }
-      server.write(bytes);
+      if (!server.destroyed) server.write(bytes);
     });
     server.on('data', (bytes) => {
       // A half-close, so that the server still finishes the statements that it has been sent.
@@ -54,9 +52,11 @@ export async function proxyTo(database) {
     /** While true, nothing passes and nothing closes, as when a host drops off the network. */
     isSilent: false,
     /** Breaks the next connection that sends `text`, before the server sees it. */
-    cutBefore: (text) => void (cue = { text, delivered: false }),
+    cutBefore: (text) => void (cue = { text, act: ({ cut }) => ((proxy.cuts += 1), cut()) }),
     /** The same, but the server acts on it and only its answer is lost. */
-    cutAfter: (text) => void (cue = { text, delivered: true }),
+    cutAfter: (text) => void (cue = { text, act: ({ swallowAnswer }) => ((proxy.cuts += 1), swallowAnswer()) }),
+    /** Delays the next request that holds `text` until `act` has finished. */
+    holdUp: (text, act) => void (cue = { text, act }),
     cutAll: () => sockets.forEach((socket) => socket.destroy()),
     openConnections: () => sockets.size / 2,
   };

@@ -19,7 +19,7 @@ struct Holder {
     zone: Option<String>,
 }
 
-fn row_key(key: &str) -> String {
+pub fn row_key(key: &str) -> String {
     format!("{LOCK_PREFIX}{key}")
 }
 

@@ -149,12 +149,12 @@ impl Database {
             return self.try_transaction(place, batch, held, fences).await;
         }
         // PHP's tries for a list's lock would queue behind a guard's uncommitted row, and InnoDB would then
-        // deadlock them. The term can be short, since the transaction holds the row as a fence.
+        // deadlock them. The term can be short, since the write holds the row as a fence.
         let claim = Arc::new(Claim::new(place, 2.0));
         if !self.try_lock(&claim).await? {
             return Ok(None);
         }
-        let outcome = self.try_transaction(place, batch, true, &[fences, std::slice::from_ref(&claim)].concat()).await;
+        let outcome = self.edit_under(&claim, place, batch, fences).await;
         if matches!(outcome, Err(Error::Unavailable { .. })) {
             return outcome;
         }
@@ -164,6 +164,22 @@ impl Database {
             Err(Error::LockLost { key }) if key == claim.key && fences.iter().all(|fence| fence.key != key) => Ok(None),
             outcome => outcome,
         }
+    }
+
+    async fn edit_under(
+        &self,
+        claim: &Arc<Claim>,
+        place: &Place,
+        batch: &[Request],
+        fences: Fences<'_>,
+    ) -> Result<Option<Answers>> {
+        if fences.is_empty() {
+            let (mut link, facts) = self.open().await?;
+            if let Some(answers) = state::try_update(&mut link, &facts, place, batch, claim).await? {
+                return Ok(Some(answers));
+            }
+        }
+        self.try_transaction(place, batch, true, &[fences, std::slice::from_ref(claim)].concat()).await
     }
 
     async fn try_transaction(

@@ -106,12 +106,12 @@ impl Link<'_> {
     }
 
     /// One write that commits by itself.
-    pub async fn write(&mut self, statement: Statement) -> Result<()> {
+    pub async fn write(&mut self, statement: Statement) -> Result<Outcome> {
         // PostgreSQL's driver notices a closed connection by itself.
         if self.pool.source.dialect() == Dialect::MySql && self.last_heard.elapsed() > TRUSTED_IDLE {
             self.one(statement!("SELECT 1")).await?;
         }
-        self.exchange(&[statement], true).await.map(drop)
+        Ok(self.exchange(&[statement], true).await?.remove(0))
     }
 
     /// Opens a transaction in which each statement sees all that was committed before it.

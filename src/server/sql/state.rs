@@ -3,12 +3,13 @@
 use std::slice;
 
 use super::connection::{Dialect, Outcome, Statement, statement};
-use super::locks::{Guard, begin_fenced};
+use super::locks::{Guard, begin_fenced, row_key};
 use super::pool::Link;
 use super::schema::Column;
 use super::{Facts, clock};
 use crate::rules::{Answer, Answers, Document, Kind, Request};
 use crate::server::backend::{Fences, Place};
+use crate::server::held::Claim;
 use crate::{Error, Result, time};
 
 pub fn select(facts: &Facts, key: &str) -> Statement {
@@ -83,7 +84,7 @@ pub async fn overwrite(
     };
     if !facts.schema.state.get("key").is_some_and(Column::folds) {
         if fences.is_empty() {
-            return link.write(change).await;
+            return link.write(change).await.map(drop);
         }
         begin_fenced(link, facts, fences, Vec::new()).await?;
         return link.commit(vec![change]).await;
@@ -100,6 +101,33 @@ pub async fn overwrite(
 pub async fn try_edit(link: &mut Link<'_>, guard: &Guard<'_>, batch: &[Request]) -> Result<Option<Answers>> {
     let Some(found) = guard.begin(link, vec![select(guard.facts, &guard.place.key)]).await? else { return Ok(None) };
     edit_found(link, guard, batch, &found[0]).await.map(Some)
+}
+
+/// MySQL's short way under a committed lock row: a read, then one write that also checks the lock.
+/// `None`, with nothing written, leaves it to a transaction: the row is new, or the lock is gone.
+pub async fn try_update(
+    link: &mut Link<'_>,
+    facts: &Facts,
+    place: &Place,
+    batch: &[Request],
+    claim: &Claim,
+) -> Result<Option<Answers>> {
+    let mut document = load(facts, place, batch[0].operation.kind(), &link.one(select(facts, &place.key)).await?)?;
+    let (answers, writer) = document.apply_all(batch, time::now(), |error| place.blame(error));
+    let Some(writer) = writer else { return Ok(Some(answers)) };
+    let table = &facts.tables.state;
+    // Assigning to the lock's row makes the statement hold it.
+    let update = statement!(
+        "UPDATE `{table}` kept, `{table}` own SET kept.payload = ?, kept.expires_at = ?, kept.updated_at = ?,
+         own.updated_at = own.updated_at WHERE kept.`key` = ? AND own.`key` = ? AND own.payload LIKE ?",
+        document.to_json()?,
+        writer.ttl_seconds.and_then(|ttl| facts.clock.expiry(ttl)),
+        facts.clock.state_stamp(),
+        place.key.as_str(),
+        row_key(&claim.key),
+        format!("%{}%", claim.token)
+    );
+    Ok((link.write(update).await?.changed > 0).then_some(answers))
 }
 
 /// Finishes the guard's transaction, in which `found` was selected.
