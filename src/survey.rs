@@ -28,6 +28,9 @@ pub struct Participant {
 pub enum Inquiry {
     /// An `Entry` for each thing stored: all of them, or those whose keys start as the participant's do.
     List { participant: Option<Participant> },
+    /// Many keys' reads in one call, for files, where a call costs more than a read. Each answer is in a
+    /// list of one. A read that fails gives null, and says why when it is made singly.
+    Read { reads: Vec<(String, String)> },
     /// Whether someone who is alive, or cannot be shown not to be, has the key's lock.
     Locked { key: String },
     /// A `Leftover` for each thing that is of no more use. With `remove`, the dead and expired ones go.

@@ -132,6 +132,14 @@ test("a log without a key is reported until its scope is named, and a stranger's
   expect(filesHolding(directory, 'SECRET')).toEqual([]);
 });
 
+test('a listing of thousands of files misses none', async () => {
+  const { harness, session, directory } = await deployment('files');
+  const scopes = Array.from({ length: 2500 }, (_, index) => `s${1000 + index}`);
+  for (const key of scopes.map((scope) => `${session(scope).key()}:durable`))
+    writeFileSync(fileOf(directory, key), JSON.stringify({ key, payload: {}, expires_at: null }));
+  expect(await harness.for(ALICE).scopes()).toEqual(scopes);
+});
+
 test('an id with half of a surrogate pair is erased like any other', async () => {
   const { harness, session, directory } = await deployment('files');
   const who = { ...ALICE, id: 'x\ud800' };

@@ -138,6 +138,19 @@ test('tables line up, with wide characters too', async () => {
   expect(new Set(columns).size).toBe(1);
 });
 
+test('each of many sessions gets its own figures', async () => {
+  const { session, json } = await deployment('files');
+  const lengths = Array.from({ length: 150 }, (_, index) => 1 + (index % 7));
+  await Promise.all(
+    lengths.map((length, index) =>
+      session(`s${100 + index}`)
+        .thread()
+        .record(Array(length).fill(said('x'))),
+    ),
+  );
+  expect((await json('sessions')).value.map(({ messages }) => messages)).toEqual(lengths);
+});
+
 test('a bad file is named, hides no other, and survives --fix', async () => {
   const { session, directory, run, json } = await deployment('logs');
   for (const scope of ['bad', 'good', 'torn']) await fill(session(scope), 'text');

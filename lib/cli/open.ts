@@ -6,6 +6,7 @@ import type { Backing } from '../stores/backing.js';
 import { FileSessionStore } from '../stores/file-session-store.js';
 import { backingOf, type NativeSessionStore } from '../stores/native-session-store.js';
 import { DatabaseSessionStore, RedisSessionStore } from '../stores/server-stores.js';
+import { GatheredReads } from './gathered-reads.js';
 import { withProgress } from './progress.js';
 import { asUserOf, createForService } from './service-user.js';
 import { UsageError, type Flags, type Options } from './verb.js';
@@ -26,6 +27,7 @@ const opened: NativeSessionStore[] = [];
 
 export class OpenStore {
   readonly backing: Backing;
+  readonly #gathered: GatheredReads | undefined;
 
   constructor(
     readonly store: NativeSessionStore,
@@ -33,6 +35,7 @@ export class OpenStore {
     readonly path?: string,
   ) {
     this.backing = backingOf(store) as Backing;
+    this.#gathered = this.backing.kind === 'files' ? new GatheredReads(this.backing) : undefined;
     opened.push(store);
   }
 
@@ -45,6 +48,12 @@ export class OpenStore {
 
   async run<T>(key: string, operation: object, owner?: string): Promise<T> {
     return unwrap(await this.backing.run(key, JSON.stringify(operation), owner === undefined ? undefined : { owner }));
+  }
+
+  /** A read with a short answer, of which there are many at once. */
+  async glance<T>(key: string, operation: object, owner?: string): Promise<T> {
+    const answer = this.#gathered && (await this.#gathered.read<T>(key, operation));
+    return answer ? answer[0] : this.run(key, operation, owner);
   }
 
   /** The answer as the store's own text, in which a 64-bit integer is still exact. */

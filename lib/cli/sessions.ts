@@ -28,8 +28,8 @@ async function summarise(key: string, entries: Entry[], durable: OpenStore, ephe
   const owner = ownerIn(entries);
   const readTraces = async (): Promise<Traces> => {
     const [tail, state] = await Promise.all([
-      has(threadKey) ? durable.run<StoredEntry[]>(threadKey, { thread: { messages: { last: 1 } } }, owner) : [],
-      has(stateKey) ? ephemeral.run<JsonObject | null>(stateKey, { session: 'get' }) : null,
+      has(threadKey) ? durable.glance<StoredEntry[]>(threadKey, { thread: { messages: { last: 1 } } }, owner) : [],
+      has(stateKey) ? ephemeral.glance<JsonObject | null>(stateKey, { session: 'get' }) : null,
     ]);
     return { last: tail[0], run: isJsonObject(state?.run) ? state.run : undefined };
   };
@@ -41,8 +41,8 @@ async function summarise(key: string, entries: Entry[], durable: OpenStore, ephe
   try {
     const [traces, messages, tasks] = await Promise.all([
       readTraces(),
-      rows?.messages ?? (has(threadKey) ? durable.run<number>(threadKey, { thread: 'count' }) : 0),
-      has(tasksKey) ? durable.run<Summary['tasks']>(tasksKey, { tasks: 'counts' }) : NO_TASKS,
+      rows?.messages ?? (has(threadKey) ? durable.glance<number>(threadKey, { thread: 'count' }) : 0),
+      has(tasksKey) ? durable.glance<Summary['tasks']>(tasksKey, { tasks: 'counts' }) : NO_TASKS,
     ]);
     const status = await statusOf(traces, {
       readTraces,

@@ -13,7 +13,8 @@ use super::lock::{self, LockFile, Standing};
 use super::{listing, platform, sweep};
 use crate::error::IoContext;
 use crate::json::Text;
-use crate::rules::{Answer, Kind};
+use crate::rules::thread::Pages;
+use crate::rules::{Answer, Kind, Operation, Request};
 use crate::runtime::RUNTIME;
 use crate::survey::{self, Form, Inquiry, Leftover, LeftoverKind, Participant};
 use crate::{Reply, Result, time};
@@ -34,6 +35,13 @@ pub fn answer(driver: Arc<Driver>, inquiry: Inquiry, reply: Reply<Answer>) {
             Inquiry::List { participant } => {
                 listing::entries(&directory.path, &Participant::key_prefix(participant.as_ref())).and_then(survey::list)
             }
+            Inquiry::Read { reads } => {
+                let mut pages = Pages::default();
+                for (key, operation) in reads {
+                    pages.push(read(&driver, key, &operation).as_deref().unwrap_or("null"));
+                }
+                Ok(pages.finish())
+            }
             Inquiry::Locked { key } => lock::standing(&address(directory, key).lock(), TTL_SECONDS)
                 .map(|standing| Answer::json(matches!(standing, Standing::Held | Standing::Unproven))),
             Inquiry::Leftovers { remove } => leftovers(directory, remove).and_then(survey::list),
@@ -46,6 +54,17 @@ pub fn answer(driver: Arc<Driver>, inquiry: Inquiry, reply: Reply<Answer>) {
 fn address(directory: &Directory, key: String) -> Address {
     let key_json = Text::new(&key).json().to_owned();
     Address::new(&directory.path, key, key_json)
+}
+
+fn read(driver: &Driver, key: String, operation: &str) -> Option<String> {
+    let operation = Operation::parse(operation).ok().filter(|operation| !operation.is_edit())?;
+    let request = Request { operation, now: None, ttl_seconds: None };
+    Some(match driver.read(&address(&driver.directory, key), &request).ok()? {
+        Answer::Json(json) => format!("[{json}]"),
+        Answer::Pages(pages) => {
+            format!("[[{}]]", pages.iter().map(|page| &page[1..page.len() - 1]).collect::<Vec<_>>().join(","))
+        }
+    })
 }
 
 /// Drafts go first and documents last, so that an erase that is cut short still finds what remains.

@@ -50,7 +50,9 @@ impl Redis {
                 let keys: Vec<_> = keys.iter().map(|key| self.value_key(key)).collect();
                 self.invoke::<u64>(&DELETE.key(keys), true).await.map(|_| Answer::null())
             }
-            Inquiry::Purge { .. } | Inquiry::Scrub | Inquiry::Changed { .. } => Ok(Answer::null()),
+            Inquiry::Purge { .. } | Inquiry::Scrub | Inquiry::Read { .. } | Inquiry::Changed { .. } => {
+                Ok(Answer::null())
+            }
         }
     }
 

@@ -28,7 +28,7 @@ impl Database {
                 purge(link, facts, keys, participant, scope).await.map(|()| Answer::null())
             }
             Inquiry::Scrub if facts.dialect == Dialect::Sqlite => scrub(link, facts).await.map(|()| Answer::null()),
-            Inquiry::Scrub | Inquiry::Changed { .. } => Ok(Answer::null()),
+            Inquiry::Scrub | Inquiry::Read { .. } | Inquiry::Changed { .. } => Ok(Answer::null()),
         }
     }
 
