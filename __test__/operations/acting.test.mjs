@@ -65,6 +65,17 @@ test('erase asks first, and takes anything but yes for a no', async () => {
   expect(readdirSync(directory)).toEqual([]);
 });
 
+test('erase says so when a mistyped participant has nothing stored', async () => {
+  const { session, run } = await deployment('sqlite');
+  await fill(session('support'), 'text');
+  const outcome = await run('erase', 'AppModelsUser', '7');
+  expect(outcome).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining('Nothing was found for type [AppModelsUser]'),
+  });
+  expect(await session('support').mode()).toBe('text');
+});
+
 describe.runIf(process.geteuid?.() === 0)('run as root with umask 077', () => {
   const SERVICE = 54321;
   const asRoot = (...args) =>

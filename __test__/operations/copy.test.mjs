@@ -112,6 +112,20 @@ test('values that differ only beyond 53 bits, or only in expiry, are different',
   expect((await copy(source, target)).value.left.map(({ name }) => name).toSorted()).toEqual(['big', 'lasting']);
 });
 
+test('a log in the target that has lost its document is a conflict, since it would hide the copy', async () => {
+  const [source, target] = await pair('files', 'files');
+  await source
+    .session('a')
+    .thread()
+    .record([said('ours')]);
+  const log = fileOf(target.directory, `${source.session('a').key()}:thread`, '.jsonl');
+  writeFileSync(log, `${JSON.stringify({ position: 1, message: said('theirs') })}\n`);
+
+  expect(await copy(source, target)).toMatchObject({ code: 1, value: { left: [{ kind: 'conflict' }] } });
+  expect((await copy(source, target, '--overwrite')).code).toBe(0);
+  expect((await contentsOf(target.session('a'))).messages).toEqual([said('ours')]);
+});
+
 test('a damaged file and a log without a key are reported, and the rest is copied', async () => {
   const [source, target] = await pair('files', 'sqlite');
   const key = `${(await fill(source.session('support'), 'text')).key()}:tasks`;

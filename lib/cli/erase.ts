@@ -54,20 +54,23 @@ ${EPHEMERAL_HELP}`,
         () => 'Listing',
         () => holdings.erase({ scopes, dryRun: true }),
       );
-    const remove = (): Promise<EraseReport> =>
+    const remove = (only: string[] | undefined): Promise<EraseReport> =>
       withProgress(
         () => 'Erasing',
-        () => holdings.erase({ scopes }),
+        () => durable.writing(() => ephemeral.writing(() => holdings.erase({ scopes: only }))),
       );
-
-    let report = dryRun || !flags.has('yes') ? await preview() : undefined;
-    if (report && !dryRun && report.keys.length > 0) {
-      describe(report, true).forEach(warn);
+    const askThenRemove = async (): Promise<EraseReport> => {
+      const found = await preview();
+      // Erasing no scope still scrubs SQLite's files, which an earlier erase may have failed to do.
+      if (found.keys.length === 0 && scopes === undefined) return remove([]).then(() => found);
+      describe(found, true).forEach(warn);
       if (!(await isConfirmed(`Erase ${type} ${id} for good?`))) throw new Error('nothing was erased');
-      report = undefined;
-    }
-    report ??= await durable.writing(() => ephemeral.writing(remove));
+      return remove(scopes);
+    };
 
+    const report = await (dryRun ? preview() : flags.has('yes') ? remove(scopes) : askThenRemove());
+    if (report.keys.length + report.ambiguous.length === 0)
+      warn(`Nothing was found for type [${type}] and id [${id}].`);
     await (flags.has('json') ? printJson(report) : printLines(describe(report, dryRun)));
     return report.ambiguous.length === 0 && report.unattributed.length === 0;
   },

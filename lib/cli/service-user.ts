@@ -2,14 +2,18 @@
 import { chmodSync, chownSync, existsSync, mkdirSync, opendirSync, statSync, writeFileSync, type Stats } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 
+/** If this many files are root's, so is the store. */
+const SAMPLES = 32;
+
 const isRoot = (): boolean => process.geteuid?.() === 0;
 
 /** A stored file shows who the service is and whom it lets in, even in a directory that root owns. */
 function sampleFile(directory: string): Stats | undefined {
   const listing = opendirSync(directory);
   try {
-    for (let entry = listing.readSync(); entry; entry = listing.readSync()) {
+    for (let entry = listing.readSync(), seen = 0; entry && seen < SAMPLES; entry = listing.readSync()) {
       if (!/^[0-9a-f]{32}\.json$/.test(entry.name) || !entry.isFile()) continue;
+      seen += 1;
       const file = statSync(join(directory, entry.name), { throwIfNoEntry: false });
       if (file && file.uid !== 0) return file;
     }

@@ -60,7 +60,9 @@ export async function deliver(
   const { key, payload, messages, expiresAt } = parcel;
   const { backing } = target;
   const owner = backing.kind === 'database' ? (parcel.owner ?? ownerIn(listed)) : undefined;
-  const wasOutside = listed.some(isOutsideDocument);
+  // A log that has lost its document is listed under no key, and would still hide the copy.
+  const wasOutside =
+    listed.some(isOutsideDocument) || (backing.kind === 'files' && messages !== null && (await backing.hasLog(key)));
   const becomesRows = owner !== undefined && messages !== null && expiresAt === null;
   const replacesSurrogates = backing.kind !== 'files';
 
