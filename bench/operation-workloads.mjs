@@ -1,0 +1,119 @@
+// What an operator does. No peer has these, so each is measured alone.
+import assert from 'node:assert/strict';
+import { execFile } from 'node:child_process';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { hear, startChild } from './children.mjs';
+import { readLast } from './common-workloads.mjs';
+import { listOf, message, SMALL_VALUE, tasksPayload } from './fixtures.mjs';
+import { SQLITE, SYNCED, threadStores } from './stores.mjs';
+
+const COMMAND = fileURLToPath(new URL('../dist/cli.js', import.meta.url));
+const LOCAL = { ...SYNCED, ...SQLITE };
+
+const isSqlite = ({ options }) => options.kind === 'sqlite';
+
+const participant = ({ api, store }, id) =>
+  new api.PrismHarness({ drivers: { default: () => store } }).for({ type: 'User', id });
+
+/** One session for each participant, with its state, four messages of 1 KB and three tasks. */
+async function seedSessions(trial, count) {
+  const { api, directory } = trial;
+  const store = isSqlite(trial) ? trial.store : new api.FileSessionStore(directory, { sync: false });
+  const state = { ...SMALL_VALUE, run: { id: 'run-1', status: 'completed' } };
+  const messages = listOf(4, (index) => message(index + 1));
+  const seed = async (id) => {
+    const session = participant({ api, store }, id).session('support');
+    await store.put(`${session.key()}:ephemeral`, state);
+    await store.put(`${session.key()}:tasks`, tasksPayload(3));
+    await session.thread().record(messages, 'run-1');
+  };
+  for (let first = 0; first < count; first += 50) await Promise.all(listOf(50, (index) => seed(first + index)));
+}
+
+function onTasks(name, steps, step, verify) {
+  return {
+    name: `${name}, 1,000 tasks`,
+    variants: LOCAL,
+    steps,
+    async prepare({ api, store, check }) {
+      await store.put('key', tasksPayload(1000, { done: 400 }));
+      const tasks = new api.StoreTaskSource(store, 'key');
+      check(verify);
+      return () => step(tasks);
+    },
+  };
+}
+
+const wakeUp = {
+  name: 'add, until a claim in another process wakes',
+  variants: LOCAL,
+  steps: 20,
+  async prepare(trial) {
+    const tasks = new trial.api.StoreTaskSource(trial.store, 'key');
+    const waiter = startChild(trial, 'waiting-worker.mjs');
+    await hear(waiter);
+    // Uneven pauses, so that the adds fall all over the waiter's cycle of looks.
+    let round = 0;
+    trial.beforeStep(() => new Promise((resolve) => setTimeout(resolve, 25 + ((round++ * 7) % 20))));
+    trial.check(([claimed, added]) => assert.equal(claimed, added.id()));
+    return () => Promise.all([hear(waiter), tasks.add('wake up')]);
+  },
+};
+
+const scopes = {
+  name: 'scopes, among 1,000 sessions',
+  variants: LOCAL,
+  steps: 5,
+  async prepare(trial) {
+    await seedSessions(trial, 1000);
+    trial.check((found) => assert.deepEqual(found, ['support']));
+    return () => participant(trial, 7).scopes();
+  },
+};
+
+const erase = {
+  name: 'erase, among 1,000 sessions',
+  variants: LOCAL,
+  steps: 5,
+  async prepare(trial) {
+    await seedSessions(trial, 1000);
+    trial.check(({ keys }) => assert.equal(keys.length, 3));
+    let id = 0;
+    return () => participant(trial, id++).erase();
+  },
+};
+
+const sessions = {
+  name: 'prism-harness sessions, 10,000 sessions',
+  variants: LOCAL,
+  steps: 1,
+  warmUp: false,
+  async prepare(trial) {
+    await seedSessions(trial, 10_000);
+    trial.check(({ stdout }) => assert.equal(stdout.match(/ idle /g).length, 10_000));
+    const location = isSqlite(trial) ? `sqlite:${join(trial.directory, 'harness.sqlite')}` : trial.directory;
+    return () => promisify(execFile)(process.execPath, [COMMAND, 'sessions', location], { maxBuffer: 1 << 24 });
+  },
+};
+
+export const operationWorkloads = [
+  readLast(20, 10_000, 50, threadStores()),
+  onTasks(
+    'counts',
+    100,
+    (tasks) => tasks.counts(),
+    ({ todo }) => assert.equal(todo, 600),
+  ),
+  onTasks(
+    'list',
+    20,
+    (tasks) => tasks.list(),
+    (listed) => assert.equal(listed.length, 1000),
+  ),
+  wakeUp,
+  scopes,
+  erase,
+  sessions,
+].map((workload) => ({ ...workload, alone: true }));
