@@ -2,10 +2,10 @@ import { isJsonObject, stringify, type JsonObject } from '../json.js';
 import type { Thread, ThreadMessage } from '../thread.js';
 import { refusalMessage, resultMessage } from './results.js';
 
-function callsOf(message: JsonObject): JsonObject[] {
-  return message.type === 'assistant' && Array.isArray(message.tool_calls)
-    ? message.tool_calls.filter(isJsonObject)
-    : [];
+const NO_CALLS: readonly JsonObject[] = [];
+
+function callsOf({ type, tool_calls: calls }: JsonObject): readonly JsonObject[] {
+  return type === 'assistant' && Array.isArray(calls) && calls.length > 0 ? calls.filter(isJsonObject) : NO_CALLS;
 }
 
 function fromBatch({ tool_call_id: id, tool_name: name, result }: JsonObject): JsonObject {
@@ -76,7 +76,7 @@ export class Conversation {
       const calls = callsOf(message);
       if (calls.length > 0 || (unanswered.length === 0 && heldBack.length > 0)) {
         closeStep();
-        unanswered = calls;
+        unanswered = [...calls];
       } else if (message.type === 'tool_result' && Array.isArray(message.tool_results)) {
         // PHP and later releases store a batch in one row, and repeat its results when a turn resumes.
         messages.push(...message.tool_results.filter(isJsonObject).filter(answers).map(fromBatch));

@@ -13,7 +13,11 @@ pub struct Text(Box<str>);
 
 impl Text {
     pub fn new(plain: &str) -> Self {
-        Self(serde_json::Value::from(plain).to_string().into())
+        let needs_escaping = plain.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\');
+        Self(
+            if needs_escaping { serde_json::Value::from(plain).to_string() } else { ["\"", plain, "\""].concat() }
+                .into(),
+        )
     }
 
     /// The value, if it is a string.

@@ -7,6 +7,7 @@ mod endpoint;
 mod held;
 mod php_safe;
 mod redis;
+mod ruling;
 mod sql;
 mod survey;
 mod tls;

@@ -7,7 +7,10 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Client, FromRedisValue, InfoDict, RedisError, Script, ScriptInvocation};
+use redis::{
+    AsyncConnectionConfig, Client, FromRedisValue, InfoDict, Pipeline, RedisError, RedisResult, Script,
+    ScriptInvocation,
+};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
@@ -15,19 +18,12 @@ use super::backend::{Fences, LONGEST_IDLE, Place, TIMEOUT, TRUSTED_IDLE};
 use super::endpoint::{Endpoint, Security};
 use super::held::Claim;
 use super::php_safe::LOCK_PREFIX;
-use crate::rules::{Answer, Answers, Document, Kind, Request};
-use crate::{Error, Result, json, time};
+use super::ruling::{Ruling, rule};
+use crate::rules::{Answer, Answers, Request};
+use crate::{Error, Result, json};
 
 /// How long our own edit's lock outlives a worker that dies in it. Shorter than a caller's wait.
 const EDIT_TERM: Duration = Duration::from_secs(3);
-
-/// Takes the lock, or finds that this token has it, and then reads the other key if there is one.
-static TAKE: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(
-        "if not redis.call('set', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) and redis.call('get', KEYS[1]) ~= ARGV[1] then return {0, false} end
-         return {1, KEYS[2] ~= nil and redis.call('get', KEYS[2])}",
-    )
-});
 
 /// Sets the lock's remaining time if this token has it. A time of 0 removes it.
 static EXPIRE_OWN: LazyLock<Script> = LazyLock::new(|| {
@@ -48,8 +44,6 @@ static WRITE: LazyLock<Script> = LazyLock::new(|| {
          return 0",
     )
 });
-
-static READ: LazyLock<Script> = LazyLock::new(|| Script::new("return redis.call('get', KEYS[1])"));
 
 #[derive(Debug)]
 pub struct RedisOptions {
@@ -102,9 +96,8 @@ impl Redis {
     }
 
     pub async fn read(&self, place: &Place, request: &Request) -> Result<Answer> {
-        let stored = self.invoke(&READ.key(self.value_key(&place.key)), false).await?;
-        let mut document = parse(place, request.operation.kind(), stored)?;
-        document.apply_all(slice::from_ref(request), time::now(), |error| place.blame(error)).0.remove(0)
+        let stored = self.get(place).await?;
+        rule_on(place, stored.as_deref(), slice::from_ref(request))?.answers.remove(0)
     }
 
     pub async fn overwrite(
@@ -128,24 +121,20 @@ impl Redis {
         fences: Fences<'_>,
     ) -> Result<Option<Answers>> {
         let claim = (!held).then(|| Claim::new(place, EDIT_TERM.as_secs_f64()));
-        let value_key = self.value_key(&place.key);
-        let (taken, stored) = match &claim {
-            Some(claim) => self.invoke(self.on_lock(&TAKE, claim, claim.term).key(value_key), false).await?,
-            None => (true, self.invoke(&READ.key(value_key), false).await?),
+        let (holder, stored): (Option<String>, Option<Vec<u8>>) = match &claim {
+            Some(claim) => self.query(self.take(claim).get(self.value_key(&place.key))).await?,
+            None => (None, self.get(place).await?),
         };
-        if !taken {
+        if holder.as_ref() != claim.as_ref().map(|claim| &claim.token) {
             return Ok(None);
         }
-        let ruling = parse(place, batch[0].operation.kind(), stored).and_then(|mut document| {
-            let (answers, writer) = document.apply_all(batch, time::now(), |error| place.blame(error));
-            Ok((answers, writer.map(|writer| Ok::<_, Error>((document.to_json()?, writer.ttl_seconds))).transpose()?))
-        });
+        let ruling = rule_on(place, stored.as_deref(), batch);
         let change = match &ruling {
-            Ok((_, Some((payload, ttl_seconds)))) => Change::Set(payload, *ttl_seconds),
+            Ok(Ruling { write: Some((payload, ttl_seconds)), .. }) => Change::Set(payload, *ttl_seconds),
             _ => Change::Keep,
         };
         let is_written = self.write(place, change, fences, claim.as_ref()).await?;
-        ruling.map(|(answers, _)| is_written.then_some(answers))
+        ruling.map(|ruling| is_written.then_some(ruling.answers))
     }
 
     /// False, with nothing written, if the edit's own lock ran out first.
@@ -170,8 +159,7 @@ impl Redis {
     }
 
     pub async fn try_lock(&self, claim: &Claim) -> Result<bool> {
-        let term = claim.term.max(Duration::from_millis(1));
-        self.invoke::<(bool, Option<Vec<u8>>)>(&self.on_lock(&TAKE, claim, term), false).await.map(|(taken, _)| taken)
+        self.query(&self.take(claim)).await.map(|(holder,): (Option<String>,)| holder.as_ref() == Some(&claim.token))
     }
 
     pub async fn renew(&self, claim: &Claim) -> Result<bool> {
@@ -190,6 +178,18 @@ impl Redis {
         self.connection.lock().await.take();
     }
 
+    /// Tries for the lock and answers with its holder's token, so a repeat finds that it has already won.
+    fn take(&self, claim: &Claim) -> Pipeline {
+        let (key, millis) = (self.lock_key(claim), (claim.term.as_millis() as u64).max(1));
+        let mut pipeline = redis::pipe();
+        pipeline.cmd("SET").arg(&key).arg(&claim.token).arg(("NX", "PX", millis)).ignore().get(&key);
+        pipeline
+    }
+
+    async fn get(&self, place: &Place) -> Result<Option<Vec<u8>>> {
+        self.query(redis::pipe().get(self.value_key(&place.key))).await.map(|(stored,)| stored)
+    }
+
     fn value_key(&self, key: &str) -> String {
         format!("{}{key}", self.prefix)
     }
@@ -204,7 +204,20 @@ impl Redis {
         invocation
     }
 
+    /// Commands that are safe to repeat. Values are read this way because Lua would copy and hash them.
+    async fn query<T: FromRedisValue>(&self, pipeline: &Pipeline) -> Result<T> {
+        self.exchange(false, |mut connection| async move { pipeline.query_async(&mut connection).await }).await
+    }
+
     async fn invoke<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>, writes: bool) -> Result<T> {
+        self.exchange(writes, |mut connection| async move { script.invoke_async(&mut connection).await }).await
+    }
+
+    async fn exchange<T, F: Future<Output = RedisResult<T>>>(
+        &self,
+        writes: bool,
+        send: impl FnOnce(MultiplexedConnection) -> F,
+    ) -> Result<T> {
         let mut may_have_applied = false;
         let round_trip = async {
             let (mut connection, idled) = self.connect().await?;
@@ -216,7 +229,7 @@ impl Redis {
                 return Err(self.failure(&error));
             }
             may_have_applied = writes;
-            script.invoke_async(&mut connection).await.map_err(|error| self.failure(&error))
+            send(connection).await.map_err(|error| self.failure(&error))
         };
         let timed_out = || Error::Unavailable {
             detail: format!("{}: no answer in {TIMEOUT:?}", self.endpoint.name),
@@ -264,12 +277,14 @@ impl Redis {
         // A primary that was demoted or is still loading is as good as away, and a new connection may find another.
         let is_away = error.is_io_error()
             || error.is_connection_dropped()
-            || matches!(error.code(), Some("LOADING" | "READONLY"));
+            || error
+                .clone()
+                .into_server_errors()
+                .is_some_and(|all| all.iter().any(|(_, one)| matches!(one.code(), "LOADING" | "READONLY")));
         if is_away { self.endpoint.unavailable(error) } else { self.endpoint.refused(error) }
     }
 }
 
-fn parse(place: &Place, kind: Kind, stored: Option<Vec<u8>>) -> Result<Document> {
-    let document = stored.map(|bytes| Document::parse(kind, json::decode(&bytes)?));
-    document.unwrap_or_else(|| Ok(Document::empty(kind))).map_err(|error| place.blame(error))
+fn rule_on(place: &Place, stored: Option<&[u8]>, batch: &[Request]) -> Result<Ruling> {
+    rule(place, stored.map(json::decode).transpose().map_err(|error| place.blame(error))?, batch)
 }

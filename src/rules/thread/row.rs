@@ -11,7 +11,19 @@ pub(crate) struct Row {
 impl Row {
     pub fn render(position: u64, message: &str, run_id: Option<&Text>, recorded_at: &str) -> String {
         let run_id = run_id.map_or("null", Text::json);
-        format!(r#"{{"position":{position},"message":{message},"run_id":{run_id},"recorded_at":"{recorded_at}"}}"#)
+        let position = position.to_string();
+        [
+            r#"{"position":"#,
+            &position,
+            r#","message":"#,
+            message,
+            r#","run_id":"#,
+            run_id,
+            r#","recorded_at":""#,
+            recorded_at,
+            r#""}"#,
+        ]
+        .concat()
     }
 
     /// Describes an entry that is known to be a JSON object.

@@ -101,6 +101,18 @@ impl Link<'_> {
         self.exchange(statements, false).await
     }
 
+    /// PostgreSQL plans for a thread of average length, and would then sort a long one to find its last page.
+    pub async fn read_by_index(&mut self, selects: Vec<Statement>) -> Result<Vec<Outcome>> {
+        if self.pool.source.dialect() != Dialect::Postgres {
+            return self.run(&selects).await;
+        }
+        let plan = statement!(
+            "SELECT set_config('enable_bitmapscan', 'off', true), set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
+        );
+        let all = [vec![statement!("BEGIN"), plan], selects, vec![statement!("COMMIT")]].concat();
+        Ok(self.run(&all).await?.drain(2..all.len() - 1).collect())
+    }
+
     pub async fn one(&mut self, statement: Statement) -> Result<Outcome> {
         Ok(self.run(&[statement]).await?.remove(0))
     }

@@ -7,10 +7,11 @@ use super::locks::{Guard, begin_fenced, row_key};
 use super::pool::Link;
 use super::schema::Column;
 use super::{Facts, clock};
-use crate::rules::{Answer, Answers, Document, Kind, Request};
+use crate::rules::{Answer, Answers, Request};
 use crate::server::backend::{Fences, Place};
 use crate::server::held::Claim;
-use crate::{Error, Result, time};
+use crate::server::ruling::{Ruling, rule};
+use crate::{Error, Result};
 
 pub fn select(facts: &Facts, key: &str) -> Statement {
     let table = &facts.tables.state;
@@ -54,20 +55,17 @@ fn check_key(place: &Place, found: &Outcome) -> Result<()> {
     }
 }
 
-/// The selected row as a document; an absent or expired one is empty.
-pub fn load(facts: &Facts, place: &Place, kind: Kind, found: &Outcome) -> Result<Document> {
+/// The selected row's payload, unless it is absent or expired.
+pub fn payload<'a>(facts: &Facts, place: &Place, found: &'a Outcome) -> Result<Option<&'a str>> {
     check_key(place, found)?;
     let expiry = found.cell(2).map(|stamp| clock::parse(stamp, &facts.clock.state_zone)).transpose();
-    let document = expiry.and_then(|expiry| match found.cell(1) {
-        Some(payload) if expiry.is_none_or(|expiry| expiry > facts.clock.now()) => Document::parse(kind, payload),
-        _ => Ok(Document::empty(kind)),
-    });
-    document.map_err(|error| place.blame(error))
+    let expiry = expiry.map_err(|error| place.blame(error))?;
+    Ok(found.cell(1).filter(|_| expiry.is_none_or(|expiry| expiry > facts.clock.now())))
 }
 
 pub async fn read(link: &mut Link<'_>, facts: &Facts, place: &Place, request: &Request) -> Result<Answer> {
-    let mut document = load(facts, place, request.operation.kind(), &link.one(select(facts, &place.key)).await?)?;
-    document.apply_all(slice::from_ref(request), time::now(), |error| place.blame(error)).0.remove(0)
+    let found = link.one(select(facts, &place.key)).await?;
+    rule(place, payload(facts, place, &found)?, slice::from_ref(request))?.answers.remove(0)
 }
 
 pub async fn overwrite(
@@ -112,16 +110,16 @@ pub async fn try_update(
     batch: &[Request],
     claim: &Claim,
 ) -> Result<Option<Answers>> {
-    let mut document = load(facts, place, batch[0].operation.kind(), &link.one(select(facts, &place.key)).await?)?;
-    let (answers, writer) = document.apply_all(batch, time::now(), |error| place.blame(error));
-    let Some(writer) = writer else { return Ok(Some(answers)) };
+    let found = link.one(select(facts, &place.key)).await?;
+    let Ruling { answers, write } = rule(place, payload(facts, place, &found)?, batch)?;
+    let Some((changed, ttl_seconds)) = write else { return Ok(Some(answers)) };
     let table = &facts.tables.state;
     // Assigning to the lock's row makes the statement hold it.
     let update = statement!(
         "UPDATE `{table}` kept, `{table}` own SET kept.payload = ?, kept.expires_at = ?, kept.updated_at = ?,
          own.updated_at = own.updated_at WHERE kept.`key` = ? AND own.`key` = ? AND own.payload LIKE ?",
-        document.to_json()?,
-        writer.ttl_seconds.and_then(|ttl| facts.clock.expiry(ttl)),
+        changed,
+        ttl_seconds.and_then(|ttl| facts.clock.expiry(ttl)),
         facts.clock.state_stamp(),
         place.key.as_str(),
         row_key(&claim.key),
@@ -133,9 +131,8 @@ pub async fn try_update(
 /// Finishes the guard's transaction, in which `found` was selected.
 pub async fn edit_found(link: &mut Link<'_>, guard: &Guard<'_>, batch: &[Request], found: &Outcome) -> Result<Answers> {
     let Guard { facts, place, .. } = *guard;
-    let mut document = load(facts, place, batch[0].operation.kind(), found)?;
-    let (answers, writer) = document.apply_all(batch, time::now(), |error| place.blame(error));
-    let write = writer.map(|writer| upsert(facts, &place.key, document.to_json()?, writer.ttl_seconds)).transpose()?;
+    let Ruling { answers, write } = rule(place, payload(facts, place, found)?, batch)?;
+    let write = write.map(|(changed, ttl_seconds)| upsert(facts, &place.key, changed, ttl_seconds)).transpose()?;
     guard.commit(link, write.into_iter().collect()).await?;
     Ok(answers)
 }

@@ -60,7 +60,7 @@ pub fn decode(kind: &str, payload: &str) -> Result<String> {
     }
     let has = |name: &str| memchr::memmem::find(checked.as_bytes(), name.as_bytes()).is_some();
     if let Some(members) = checked.strip_prefix("{\"").filter(|_| !has(ORIGINAL) && !has("\"class\"")) {
-        return Ok(format!(r#"{{"type":{},"{members}"#, Text::new(kind)));
+        return Ok([r#"{"type":"#, Text::new(kind).json(), r#",""#, members].concat());
     }
 
     let mut payload = Fields::of(Some(checked));

@@ -46,7 +46,7 @@ async fn read_rows(link: &mut Link<'_>, facts: &Facts, place: &Place, operation:
         Operation::Messages(page) => select_page(facts, &address, *page),
         _ => address.messages("COUNT(*)", ""),
     };
-    let mut outcomes = link.run(&[address.find(""), query]).await?;
+    let mut outcomes = link.read_by_index(vec![address.find(""), query]).await?;
     if address.thread_id(&outcomes[0])?.is_none() {
         return Ok(None);
     }
@@ -57,11 +57,8 @@ async fn read_rows(link: &mut Link<'_>, facts: &Facts, place: &Place, operation:
     if page.last.is_some() {
         rows.reverse();
     }
-    let mut pages = Pages::default();
-    for cells in rows.iter().take(page.limit.unwrap_or(usize::MAX)) {
-        pages.push(&entry(facts, cells).map_err(|error| place.blame(error))?);
-    }
-    Ok(Some(pages.finish()))
+    rows.truncate(page.limit.unwrap_or(usize::MAX));
+    entries(facts, rows).map(Some).map_err(|error| place.blame(error))
 }
 
 fn select_page(facts: &Facts, address: &Address, Page { after, last, limit }: Page) -> Statement {
@@ -75,13 +72,23 @@ fn select_page(facts: &Facts, address: &Address, Page { after, last, limit }: Pa
     select
 }
 
-fn entry(facts: &Facts, cells: &Cells) -> Result<String> {
-    let cell = |column: usize| cells[column].as_deref();
-    let position = cell(0).and_then(|position| position.parse().ok()).unwrap_or(0);
-    let message = message::decode(cell(1).unwrap_or_default(), cell(2).unwrap_or_default());
-    let message = message.map_err(|error| error.within(format_args!("the message at position {position}")))?;
-    let recorded_at = cell(3).and_then(|stamp| clock::parse(stamp, &facts.clock.app_zone).ok()).map(time::iso);
-    Ok(Row::render(position, &message, cell(4).map(Text::new).as_ref(), &recorded_at.unwrap_or_default()))
+/// Each row is freed as its entry is made, and neighbours mostly share a time.
+fn entries(facts: &Facts, rows: Vec<Cells>) -> Result<Answer> {
+    let mut pages = Pages::default();
+    let (mut stamp, mut recorded_at) = (None, String::new());
+    for mut cells in rows {
+        if cells[3] != stamp {
+            stamp = cells[3].take();
+            let time = stamp.as_ref().and_then(|stamp| clock::parse(stamp, &facts.clock.app_zone).ok());
+            recorded_at = time.map(time::iso).unwrap_or_default();
+        }
+        let cell = |column: usize| cells[column].as_deref();
+        let position = cell(0).and_then(|position| position.parse().ok()).unwrap_or(0);
+        let message = message::decode(cell(1).unwrap_or_default(), cell(2).unwrap_or_default());
+        let message = message.map_err(|error| error.within(format_args!("the message at position {position}")))?;
+        pages.push(&Row::render(position, &message, cell(4).map(Text::new).as_ref(), &recorded_at));
+    }
+    Ok(pages.finish())
 }
 
 /// Retires the key's thread, if it has one.
@@ -110,7 +117,8 @@ pub async fn try_edit(link: &mut Link<'_>, guard: &Guard<'_>, batch: &[Request])
     let Some(stored) = guard.begin(link, vec![state::select(facts, &place.key)]).await? else { return Ok(None) };
     let address = if known.is_some() { known } else { Address::of(link, facts, place).await? };
     let Some(address) = address else { return state::edit_found(link, guard, batch, &stored[0]).await.map(Some) };
-    let document = state::load(facts, place, Kind::Thread, &stored[0])?;
+    let document = Document::parse(Kind::Thread, state::payload(facts, place, &stored[0])?.unwrap_or("null"));
+    let document = document.map_err(|error| place.blame(error))?;
 
     let mut found = link.run(&Edit::reads(facts, &address, batch)).await?;
     let mut edit = Edit::new(link, facts, &address, &mut found).await?;
