@@ -3,11 +3,9 @@
 use std::collections::{HashMap, VecDeque};
 use std::ffi::OsString;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep_until};
 
 use crate::rules::{Answer, Answers, Request};
@@ -17,8 +15,29 @@ use crate::{Error, Reply, Result};
 
 const LONGEST_WAIT: Duration = Duration::from_hours(24 * 365);
 
-/// A line is present while someone has its `Turn`; the value is who comes after.
-pub type Lines<T> = LazyLock<Mutex<HashMap<OsString, VecDeque<Follower<T>>>>>;
+pub type Lines<T> = LazyLock<Mutex<Waiting<T>>>;
+
+pub struct Waiting<T> {
+    /// A line is present while someone has its `Turn`; the value is who comes after.
+    lines: HashMap<OsString, VecDeque<Caller<T>>>,
+    /// One timer serves every line, since few callers ever wait until their deadline.
+    alarm: Option<Instant>,
+}
+
+impl<T> Default for Waiting<T> {
+    fn default() -> Self {
+        Self { lines: HashMap::new(), alarm: None }
+    }
+}
+
+impl<T: Target> Waiting<T> {
+    fn wake_by(&mut self, deadline: Instant) {
+        if self.alarm.is_none_or(|alarm| deadline < alarm) {
+            self.alarm = Some(deadline);
+            RUNTIME.spawn(turn_away_overdue::<T>(deadline));
+        }
+    }
+}
 
 /// A key in a store.
 pub trait Target: Send + Sized + 'static {
@@ -57,44 +76,42 @@ impl<T: Target> Caller<T> {
     }
 }
 
-pub struct Follower<T> {
-    number: u64,
-    caller: Caller<T>,
-    timeout: AbortHandle,
-}
-
-impl<T> Follower<T> {
-    fn admit(self) -> Caller<T> {
-        self.timeout.abort();
-        self.caller
-    }
-}
-
 /// Takes a place in line before returning.
 pub fn join<T: Target>(target: T, terms: Terms, work: Work) {
-    static NUMBERS: AtomicU64 = AtomicU64::new(0);
     let name = target.line_name();
     let wait = Duration::from_secs_f64(terms.wait_seconds.max(0.0).min(LONGEST_WAIT.as_secs_f64()));
     let caller = Caller { target, terms, deadline: Instant::now() + wait, work };
 
-    let mut lines = T::lines().lock();
-    if let Some(line) = lines.get_mut(&name) {
-        let number = NUMBERS.fetch_add(1, Ordering::Relaxed);
-        let timeout = RUNTIME.spawn(time_out::<T>(name, number, caller.deadline)).abort_handle();
-        line.push_back(Follower { number, caller, timeout });
+    let mut waiting = T::lines().lock();
+    if let Some(line) = waiting.lines.get_mut(&name) {
+        let deadline = caller.deadline;
+        line.push_back(caller);
+        waiting.wake_by(deadline);
     } else {
-        lines.insert(name.clone(), VecDeque::new());
-        drop(lines);
+        waiting.lines.insert(name.clone(), VecDeque::new());
+        drop(waiting);
         T::start(caller, Turn { name: Some(name), target: std::marker::PhantomData });
     }
 }
 
-async fn time_out<T: Target>(name: OsString, number: u64, deadline: Instant) {
-    sleep_until(deadline).await;
-    let leave =
-        |line: &mut VecDeque<Follower<T>>| line.remove(line.binary_search_by_key(&number, |one| one.number).ok()?);
-    let overdue = T::lines().lock().get_mut(&name).and_then(leave);
-    if let Some(Follower { caller, .. }) = overdue {
+async fn turn_away_overdue<T: Target>(alarm: Instant) {
+    sleep_until(alarm).await;
+    let mut waiting = T::lines().lock();
+    // An earlier alarm has replaced this one, and will set the next.
+    if waiting.alarm.take_if(|current| *current == alarm).is_none() {
+        return;
+    }
+    let (now, mut overdue) = (Instant::now(), Vec::new());
+    for line in waiting.lines.values_mut() {
+        let (late, patient): (VecDeque<_>, _) = line.drain(..).partition(|caller| caller.deadline <= now);
+        *line = patient;
+        overdue.extend(late);
+    }
+    if let Some(next) = waiting.lines.values().flatten().map(|caller| caller.deadline).min() {
+        waiting.wake_by(next);
+    }
+    drop(waiting);
+    for caller in overdue {
         let error = caller.locked_out();
         caller.fail(error);
     }
@@ -130,13 +147,13 @@ impl<T: Target> Turn<T> {
     /// Adds the edits that are queued right behind the batch.
     pub fn gather(&self, target: &T, batch: &mut Batch) {
         let kind = batch.requests[0].operation.kind();
-        let can_join = |follower: &mut Follower<T>| {
-            target.shares_write_with(&follower.caller.target)
-                && matches!(&follower.caller.work, Work::Edit(request, _) if request.operation.kind() == kind)
+        let can_join = |follower: &mut Caller<T>| {
+            target.shares_write_with(&follower.target)
+                && matches!(&follower.work, Work::Edit(request, _) if request.operation.kind() == kind)
         };
-        let mut lines = T::lines().lock();
-        let Some(line) = self.name.as_ref().and_then(|name| lines.get_mut(name)) else { return };
-        while let Some(Work::Edit(request, reply)) = line.pop_front_if(can_join).map(|follower| follower.admit().work) {
+        let mut waiting = T::lines().lock();
+        let Some(line) = self.name.as_ref().and_then(|name| waiting.lines.get_mut(name)) else { return };
+        while let Some(Work::Edit(request, reply)) = line.pop_front_if(can_join).map(|follower| follower.work) {
             batch.requests.push(request);
             batch.replies.push(reply);
         }
@@ -146,15 +163,15 @@ impl<T: Target> Turn<T> {
     /// and before the next caller starts, so that answers keep their order.
     pub fn pass(&mut self, acknowledge: impl FnOnce()) {
         let Some(name) = self.name.take() else { return };
-        let mut lines = T::lines().lock();
-        let next = lines.get_mut(&name).and_then(VecDeque::pop_front);
+        let mut waiting = T::lines().lock();
+        let next = waiting.lines.get_mut(&name).and_then(VecDeque::pop_front);
         if next.is_none() {
-            lines.remove(&name);
+            waiting.lines.remove(&name);
         }
-        drop(lines);
+        drop(waiting);
         acknowledge();
         if let Some(next) = next {
-            T::start(next.admit(), Self { name: Some(name), target: self.target });
+            T::start(next, Self { name: Some(name), target: self.target });
         }
     }
 }
