@@ -7,6 +7,7 @@ import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
 import { compare } from './compare.mjs';
+import { operationWorkloads } from './operation-workloads.mjs';
 import { phpWorkloads } from './php-workloads.mjs';
 import { reportProcessCosts } from './process-costs.mjs';
 import { rivalWorkloads } from './rival-workloads.mjs';
@@ -50,6 +51,7 @@ const SUITES = {
   runtime: () => compare(runtimeWorkloads(urls), settings),
   servers: () => compare(serverWorkloads(urls), settings),
   rivals: async () => compare(await rivalWorkloads(urls), settings),
+  operations: () => compare(operationWorkloads, settings),
   process: () => reportProcessCosts(settings),
   sizes: () => compare([...sizeWorkloads(urls), ...phpWorkloads()], settings),
 };

@@ -166,7 +166,7 @@ fn definitions(dialect: Dialect, Tables { state, threads, messages }: &Tables, c
         ),
     };
     // MySQL has no CREATE INDEX IF NOT EXISTS, and the others have no index inside a table.
-    let address = "(participant_type, participant_id, scope)";
+    let address = "(participant_id, scope, participant_type)";
     let (inline_index, index) = match dialect {
         Dialect::MySql => (format!(", INDEX {address}"), None),
         _ => {
