@@ -43,7 +43,10 @@ impl Sqlite {
         if sqlite.run(&statement!("PRAGMA page_count")).await?.integer(0) == Some(0) {
             sqlite.run(&statement!("PRAGMA journal_mode = WAL")).await?;
         }
-        for setting in ["synchronous = FULL", "fullfsync = ON", "secure_delete = ON", "foreign_keys = ON"] {
+        // The default cache of 2 MiB is smaller than one long thread.
+        for setting in
+            ["cache_size = -16384", "synchronous = FULL", "fullfsync = ON", "secure_delete = ON", "foreign_keys = ON"]
+        {
             sqlite.run(&statement!("PRAGMA {setting}")).await?;
         }
         Ok(sqlite)
