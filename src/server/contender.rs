@@ -73,8 +73,11 @@ async fn contend(caller: Caller<Place>, mut turn: Turn<Place>) {
         },
         Work::Edit(request, reply) => {
             let mut batch = Batch::of(request, reply);
-            // Those who join must not be failed at the first caller's deadline, so only a first try gathers.
             turn.gather(&place, &mut batch);
+            if batch.requests.len() > 1 {
+                // They fail together, and the newest may only just have begun its wait.
+                poll.deadline = Instant::now() + Duration::from_secs_f64(terms.wait_seconds);
+            }
             let outcome = loop {
                 match place.try_edit(&batch.requests, false).await.transpose() {
                     Some(outcome) => break outcome,
