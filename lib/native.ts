@@ -7,8 +7,12 @@ export interface Failure {
   failure: string;
 }
 
-/** JSON text, one array in several texts, or a failure. */
-export type Outcome = string | string[] | Failure;
+/** One array in several texts. */
+export interface Pages {
+  take(): string | null;
+}
+
+export type Outcome = string | Pages | Failure;
 
 export interface Ruling {
   payload?: string;

@@ -2,14 +2,18 @@
 import { getSystemErrorMap } from 'node:util';
 import { printable } from './describe.js';
 import { HarnessError } from './errors.js';
-import type { Failure, Outcome } from './native.js';
+import type { Failure, Outcome, Pages } from './native.js';
 
 export function unwrap<T>(outcome: Outcome): T {
   if (typeof outcome === 'string') return JSON.parse(outcome) as T;
-  if (!Array.isArray(outcome)) throw errorFrom(outcome);
   const items: unknown[] = [];
-  for (const page of outcome) for (const item of JSON.parse(page) as unknown[]) items.push(item);
+  for (const page of pagesOf(outcome)) for (const item of JSON.parse(page) as unknown[]) items.push(item);
   return items as T;
+}
+
+export function* pagesOf(outcome: Pages | Failure): Generator<string> {
+  if ('failure' in outcome) throw errorFrom(outcome);
+  for (let page; (page = outcome.take()) !== null;) yield page;
 }
 
 export function throwIfFailed(failure: Failure | null): void {

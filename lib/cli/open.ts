@@ -1,7 +1,7 @@
 // Opens the store that a directory or a URL names.
 import { existsSync, statSync } from 'node:fs';
 import { listEntries, type Entry } from '../operations/survey.js';
-import { unwrap } from '../outcome.js';
+import { pagesOf, unwrap } from '../outcome.js';
 import type { Backing } from '../stores/backing.js';
 import { FileSessionStore } from '../stores/file-session-store.js';
 import { backingOf, type NativeSessionStore } from '../stores/native-session-store.js';
@@ -59,8 +59,8 @@ export class OpenStore {
   /** The answer as the store's own text, in which a 64-bit integer is still exact. */
   async runRaw(key: string, operation: object, owner?: string): Promise<string> {
     const outcome = await this.backing.run(key, JSON.stringify(operation), owner === undefined ? undefined : { owner });
-    if (Array.isArray(outcome)) return `[${outcome.map((page) => page.slice(1, -1)).join(',')}]`;
-    return typeof outcome === 'string' ? outcome : unwrap(outcome);
+    if (typeof outcome === 'string') return outcome;
+    return `[${Array.from(pagesOf(outcome), (page) => page.slice(1, -1)).join(',')}]`;
   }
 
   /** Whatever writes or takes a lock goes inside this. */

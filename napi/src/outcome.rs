@@ -1,5 +1,7 @@
 //! Carries a core result to JavaScript.
 
+use std::collections::VecDeque;
+
 use napi::bindgen_prelude::{Either3, Object, ToNapiValue};
 use napi::{Env, sys};
 use napi_derive::napi;
@@ -49,13 +51,25 @@ impl ToNapiValue for JsText {
     }
 }
 
+/// One array in several texts. They become strings one at a time, so that V8 never has to keep or move them.
+#[napi]
+pub struct Pages(VecDeque<JsText>);
+
+#[napi]
+impl Pages {
+    #[napi(catch_unwind)]
+    pub fn take(&mut self) -> Option<JsText> {
+        self.0.pop_front()
+    }
+}
+
 /// JSON text, an array in several texts, or a failure.
-pub type Outcome = Either3<JsText, Vec<JsText>, Failure>;
+pub type Outcome = Either3<JsText, Pages, Failure>;
 
 pub fn outcome(result: prism_harness::Result<Answer>) -> Outcome {
     match result {
         Ok(Answer::Json(text)) => Either3::A(text.into()),
-        Ok(Answer::Pages(pages)) => Either3::B(pages.into_iter().map(JsText::from).collect()),
+        Ok(Answer::Pages(pages)) => Either3::B(Pages(pages.into_iter().map(JsText::from).collect())),
         Err(error) => Either3::C(error.into()),
     }
 }
