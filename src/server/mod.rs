@@ -66,6 +66,7 @@ impl ServerStore {
             Ok(change) => change,
             Err(error) => return reply(Err(error)),
         };
+        ruling::discard(&place.key);
         let (finished, when_finished) = oneshot::channel();
         let previous = self.0.overwrites.lock().insert(place.key.clone(), when_finished);
         self.0.spawn(async move {

@@ -55,6 +55,11 @@ pub fn rule(place: &Place, stored: Option<&str>, batch: &[Request]) -> Result<Ru
     Ok(Ruling { answers, write })
 }
 
+/// The key is being replaced or removed, so what was kept for it would only take up room.
+pub fn discard(key: &str) {
+    take(key);
+}
+
 fn take(key: &str) -> Option<Parsed> {
     let (kept, bytes) = &mut *KEPT.lock();
     kept.pop(key).inspect(|parsed| *bytes -= parsed.bytes())
