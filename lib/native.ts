@@ -19,9 +19,11 @@ export interface Ruling {
   outcome: Outcome;
 }
 
-export interface NativeLock {
-  release(): Promise<Outcome>;
-}
+/** Holds a key's lock from `acquire` to `release`. */
+export type NativeLock = object;
+
+/** Names one call. Negated, it marks a page that comes ahead of that call's answer. */
+export type Ticket = number;
 
 export interface Circumstances {
   /** Epoch milliseconds, in place of the system clock. */
@@ -31,18 +33,24 @@ export interface Circumstances {
   held?: boolean;
   /** A thread's participant and scope, as JSON. */
   owner?: string;
+  /** The caller takes a long answer's pages as they are made. */
+  streams?: boolean;
 }
 
 export interface NativeStore {
-  put(key: string, keyJson: string, payload: string, ttlSeconds: number | null): Promise<Outcome>;
-  forget(key: string, keyJson: string): Promise<Outcome>;
-  run(key: string, keyJson: string, operation: string, circumstances?: Circumstances): Promise<Outcome>;
-  hasLog(key: string, keyJson: string): Promise<Outcome>;
-  acquire(lock: NativeLock, key: string, keyJson: string, ttlSeconds: number, waitSeconds: number): Promise<Outcome>;
+  put(key: string, keyJson: string, payload: string, ttlSeconds: number | null): Ticket;
+  forget(key: string, keyJson: string): Ticket;
+  run(key: string, keyJson: string, operation: string, circumstances?: Circumstances): Ticket;
+  hasLog(key: string, keyJson: string): Ticket;
+  acquire(lock: NativeLock, key: string, keyJson: string, ttlSeconds: number, waitSeconds: number): Ticket;
+  release(lock: NativeLock): Ticket;
   verifyHeld(key: string, keyJson: string): Failure | null;
-  survey(inquiry: string): Promise<Outcome>;
-  close(): Promise<Outcome>;
+  survey(inquiry: string): Ticket;
+  close(): Ticket;
   identity(): string;
+  arrival(): Promise<void>;
+  nextTicket(): Ticket | null;
+  takeLetter(): Outcome;
 }
 
 export interface Limits {

@@ -7,8 +7,12 @@ import type { Failure, Outcome, Pages } from './native.js';
 export function unwrap<T>(outcome: Outcome): T {
   if (typeof outcome === 'string') return JSON.parse(outcome) as T;
   const items: unknown[] = [];
-  for (const page of pagesOf(outcome)) for (const item of JSON.parse(page) as unknown[]) items.push(item);
+  for (const page of pagesOf(outcome)) addItems(items, page);
   return items as T;
+}
+
+export function addItems(items: unknown[], page: string): void {
+  for (const item of JSON.parse(page) as unknown[]) items.push(item);
 }
 
 export function* pagesOf(outcome: Pages | Failure): Generator<string> {
@@ -22,6 +26,7 @@ export function throwIfFailed(failure: Failure | null): void {
 
 export function errorFrom({ failure }: Failure): Error {
   const { factory, facts } = JSON.parse(failure) as { factory: string; facts: unknown[] };
+  if (factory === 'panic') return new Error('prism-harness-native met a bug of its own; standard error has the details');
   const build: (...facts: never[]) => Error = factory === 'io' ? ioError : HarnessError[factory as 'taskNotFound'];
   return build(...(facts as never[]));
 }

@@ -32,11 +32,11 @@ export function countEntries(address: ThreadAddress): Promise<number> {
 
 async function readThread<T>(address: ThreadAddress, operation: Operation, fromDocument: () => Promise<T>): Promise<T> {
   const backing = unmodified(address.store);
-  if (backing) return runNatively(backing, address, stringify(operation), false);
+  if (backing) return backing.stream(address.key, stringify(operation), address.owner);
   const answer = await fromDocument();
   // Asked afterwards, because a conversion may have emptied the document just before it was read.
   const log = await logBehind(address);
-  return log ? runNatively(log, address, stringify(operation), false) : answer;
+  return log ? log.stream(address.key, stringify(operation), address.owner) : answer;
 }
 
 export async function editEntries<T>(address: ThreadAddress, thread: NonNullable<Operation['thread']>): Promise<T> {

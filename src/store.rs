@@ -1,9 +1,11 @@
 //! What every native store offers. Each method returns at once and replies from another thread.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use crate::json::Text;
-use crate::rules::Answer;
+use crate::rules::{Answer, Outlet};
 use crate::survey::Inquiry;
 use crate::time::Millis;
 use crate::{Reply, Result};
@@ -35,6 +37,7 @@ pub struct Call {
     /// The caller has the key's lock already.
     pub held: bool,
     pub owner: Option<Owner>,
+    pub outlet: Option<Arc<Outlet>>,
 }
 
 #[derive(Debug, Clone, Copy)]

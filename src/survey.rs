@@ -5,8 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
-use crate::rules::Answer;
-use crate::rules::thread::Pages;
+use crate::rules::{Answer, Pages};
 use crate::time::Millis;
 use crate::{Error, Result};
 

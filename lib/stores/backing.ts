@@ -6,7 +6,8 @@ import {
   type NativeStore,
   type Outcome,
 } from '../native.js';
-import { errorFrom, throwIfFailed, unwrap } from '../outcome.js';
+import { addItems, errorFrom, throwIfFailed, unwrap } from '../outcome.js';
+import { Inbox } from './inbox.js';
 
 /** Collecting a lock releases it, and a callback that never settles would not keep its own alive. */
 const locksInUse = new Set<NativeLock>();
@@ -19,6 +20,7 @@ function wellFormed(_name: string, value: unknown): unknown {
 /** The native store behind a built-in one. It checks no arguments, and no subclass comes between. */
 export class Backing {
   readonly #store: NativeStore;
+  readonly #inbox: Inbox;
   /** The same for two stores that are known to share their locks. */
   readonly identity: string;
 
@@ -28,29 +30,37 @@ export class Backing {
   ) {
     if ('failure' in opened) throw errorFrom(opened);
     this.#store = opened;
+    this.#inbox = new Inbox(opened);
     this.identity = opened.identity();
   }
 
   run(key: string, operation: string, circumstances?: Circumstances): Promise<Outcome> {
-    return this.#store.run(key, JSON.stringify(key), operation, circumstances);
+    return this.#inbox.answerTo(this.#store.run(key, JSON.stringify(key), operation, circumstances));
+  }
+
+  /** A read whose pages, if it has many, are parsed while the next ones are being made. */
+  async stream<T>(key: string, operation: string, owner: string | undefined): Promise<T> {
+    const streamed: unknown[] = [];
+    const ticket = this.#store.run(key, JSON.stringify(key), operation, { owner, streams: true });
+    return unwrap<T | null>(await this.#inbox.answerTo(ticket, (page) => addItems(streamed, page))) ?? (streamed as T);
   }
 
   put(key: string, payload: string, ttlSeconds: number | null): Promise<Outcome> {
-    return this.#store.put(key, JSON.stringify(key), payload, ttlSeconds);
+    return this.#inbox.answerTo(this.#store.put(key, JSON.stringify(key), payload, ttlSeconds));
   }
 
   forget(key: string): Promise<Outcome> {
-    return this.#store.forget(key, JSON.stringify(key));
+    return this.#inbox.answerTo(this.#store.forget(key, JSON.stringify(key)));
   }
 
   /** Whether the key's thread is a log or SQL rows, which `get` and `put` cannot reach. */
   async hasLog(key: string): Promise<boolean> {
-    return unwrap(await this.#store.hasLog(key, JSON.stringify(key)));
+    return unwrap(await this.#inbox.answerTo(this.#store.hasLog(key, JSON.stringify(key))));
   }
 
   /** An inquiry in the shape that src/survey.rs parses. */
   async survey<T>(inquiry: string | object): Promise<T> {
-    return unwrap(await this.#store.survey(JSON.stringify(inquiry, wellFormed)));
+    return unwrap(await this.#inbox.answerTo(this.#store.survey(JSON.stringify(inquiry, wellFormed))));
   }
 
   verifyHeld(key: string): void {
@@ -61,16 +71,16 @@ export class Backing {
     const lock = new native.Lock();
     locksInUse.add(lock);
     try {
-      unwrap(await this.#store.acquire(lock, key, JSON.stringify(key), ttlSeconds, waitSeconds));
+      unwrap(await this.#inbox.answerTo(this.#store.acquire(lock, key, JSON.stringify(key), ttlSeconds, waitSeconds)));
       let value: T;
       try {
         value = await callback();
       } catch (error) {
         // The callback's own failure says more than a lost lock would.
-        await lock.release();
+        await this.#inbox.answerTo(this.#store.release(lock));
         throw error;
       }
-      unwrap(await lock.release());
+      unwrap(await this.#inbox.answerTo(this.#store.release(lock)));
       return value;
     } finally {
       locksInUse.delete(lock);
@@ -78,6 +88,6 @@ export class Backing {
   }
 
   close(): Promise<Outcome> {
-    return this.#store.close();
+    return this.#inbox.answerTo(this.#store.close());
   }
 }

@@ -4,6 +4,8 @@ use prism_harness::Error;
 use prism_harness::file::node_errno;
 use serde_json::json;
 
+pub const PANIC: &str = r#"{"factory":"panic","facts":[]}"#;
+
 pub fn describe(error: &Error) -> String {
     let (factory, facts) = match error {
         Error::Locked { key, wait_seconds } => ("sessionLocked", json!([key, wait_seconds]).to_string()),

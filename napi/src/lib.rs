@@ -7,6 +7,7 @@
 
 mod budget;
 mod failure;
+mod inbox;
 mod open;
 mod outcome;
 mod rules;

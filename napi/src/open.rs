@@ -11,7 +11,7 @@ use crate::store::Store;
 
 fn opened(store: prism_harness::Result<impl prism_harness::store::Store + 'static>) -> Either<Store, Failure> {
     match store {
-        Ok(store) => Either::A(Store(Box::new(store))),
+        Ok(store) => Either::A(Store::new(store)),
         Err(error) => Either::B(error.into()),
     }
 }

@@ -2,17 +2,23 @@
 
 use std::collections::VecDeque;
 
-use napi::bindgen_prelude::{Either3, Object, ToNapiValue};
+use napi::bindgen_prelude::{Either3, ToNapiValue};
 use napi::{Env, sys};
 use napi_derive::napi;
+use prism_harness::Error;
 use prism_harness::rules::Answer;
-use prism_harness::{Error, Reply};
 
 use crate::failure;
 
 #[napi(object, object_from_js = false)]
 pub struct Failure {
     pub failure: String,
+}
+
+impl Failure {
+    pub fn of_panic() -> Self {
+        Self { failure: failure::PANIC.into() }
+    }
 }
 
 impl From<Error> for Failure {
@@ -72,19 +78,4 @@ pub fn outcome(result: prism_harness::Result<Answer>) -> Outcome {
         Ok(Answer::Pages(pages)) => Either3::B(Pages(pages.into_iter().map(JsText::from).collect())),
         Err(error) => Either3::C(error.into()),
     }
-}
-
-/// A promise that `start` fulfils from any thread. If a panic drops the reply, napi-rs rejects it.
-pub fn promise(env: &Env, start: impl FnOnce(Reply<Answer>)) -> napi::Result<Object<'_>> {
-    let (deferred, promise) = env.create_deferred()?;
-    start(Box::new(move |result| {
-        let outcome = outcome(result);
-        deferred.resolve(move |_| Ok(outcome));
-    }));
-    Ok(promise)
-}
-
-/// Adapts a reply for an operation that has nothing to say.
-pub fn answering_null(reply: Reply<Answer>) -> Reply<()> {
-    Box::new(move |result| reply(result.map(|()| Answer::Json("null".into()))))
 }

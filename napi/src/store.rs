@@ -4,16 +4,20 @@ use napi::Env;
 use napi::bindgen_prelude::Object;
 use napi_derive::napi;
 use parking_lot::Mutex;
-use prism_harness::Error;
 use prism_harness::rules::Answer;
 use prism_harness::store::{self, Call, Key, Terms};
 use prism_harness::survey::Inquiry;
+use prism_harness::{Error, Reply};
 
-use crate::outcome::{Failure, answering_null, promise};
+use crate::inbox::{Inbox, Ticket};
+use crate::outcome::{Failure, Outcome};
 
-/// Each key arrives twice, as text and as JSON.
+/// Each key arrives twice, as text and as JSON. A method that returns a ticket answers through the inbox.
 #[napi]
-pub struct Store(pub(crate) Box<dyn store::Store>);
+pub struct Store {
+    core: Box<dyn store::Store>,
+    inbox: Inbox,
+}
 
 /// What only some calls have, so that the usual call reads no object.
 #[napi(object, object_to_js = false)]
@@ -24,41 +28,41 @@ pub struct Circumstances {
     pub held: Option<bool>,
     /// A thread's participant and scope, as JSON.
     pub owner: Option<String>,
+    /// The caller takes a long answer's pages as they are made.
+    pub streams: Option<bool>,
+}
+
+impl Store {
+    pub(crate) fn new(core: impl store::Store + 'static) -> Self {
+        Self { core: Box::new(core), inbox: Inbox::default() }
+    }
+
+    fn call(&self, start: impl FnOnce(Reply<Answer>)) -> Ticket {
+        self.inbox.open_call().start(start)
+    }
 }
 
 #[napi]
 impl Store {
     #[napi(catch_unwind)]
-    pub fn put<'env>(
-        &self,
-        env: &'env Env,
-        text: String,
-        json: String,
-        payload: String,
-        ttl_seconds: Option<f64>,
-    ) -> napi::Result<Object<'env>> {
-        promise(env, |reply| self.0.put(Key { text, json }, payload, ttl_seconds, answering_null(reply)))
+    pub fn put(&self, text: String, json: String, payload: String, ttl_seconds: Option<f64>) -> Ticket {
+        self.call(|reply| self.core.put(Key { text, json }, payload, ttl_seconds, answering_null(reply)))
     }
 
     #[napi(catch_unwind)]
-    pub fn forget<'env>(&self, env: &'env Env, text: String, json: String) -> napi::Result<Object<'env>> {
-        promise(env, |reply| self.0.forget(Key { text, json }, answering_null(reply)))
+    pub fn forget(&self, text: String, json: String) -> Ticket {
+        self.call(|reply| self.core.forget(Key { text, json }, answering_null(reply)))
     }
 
     #[napi(catch_unwind)]
-    pub fn run<'env>(
-        &self,
-        env: &'env Env,
-        text: String,
-        json: String,
-        operation: String,
-        circumstances: Option<Circumstances>,
-    ) -> napi::Result<Object<'env>> {
-        let Circumstances { now, ttl_seconds, held, owner } = circumstances.unwrap_or_default();
-        promise(env, |reply| match owner.as_deref().map(serde_json::from_str).transpose() {
-            Ok(owner) => self.0.run(
+    pub fn run(&self, text: String, json: String, operation: String, circumstances: Option<Circumstances>) -> Ticket {
+        let Circumstances { now, ttl_seconds, held, owner, streams } = circumstances.unwrap_or_default();
+        let pending = self.inbox.open_call();
+        let outlet = (streams == Some(true)).then(|| pending.outlet());
+        pending.start(|reply| match owner.as_deref().map(serde_json::from_str).transpose() {
+            Ok(owner) => self.core.run(
                 Key { text, json },
-                Call { operation, now, ttl_seconds, held: held == Some(true), owner },
+                Call { operation, now, ttl_seconds, held: held == Some(true), owner, outlet },
                 reply,
             ),
             Err(error) => reply(Err(Error::InvalidArgument { detail: error.to_string() })),
@@ -66,9 +70,9 @@ impl Store {
     }
 
     #[napi(catch_unwind)]
-    pub fn has_log<'env>(&self, env: &'env Env, text: String, json: String) -> napi::Result<Object<'env>> {
-        promise(env, |reply| {
-            self.0.has_log(
+    pub fn has_log(&self, text: String, json: String) -> Ticket {
+        self.call(|reply| {
+            self.core.has_log(
                 Key { text, json },
                 Box::new(move |found| reply(found.map(|found| Answer::Json(found.to_string())))),
             );
@@ -77,49 +81,69 @@ impl Store {
 
     /// Waits for the key's lock and leaves it in `lock`.
     #[napi(catch_unwind)]
-    pub fn acquire<'env>(
-        &self,
-        env: &'env Env,
-        lock: &Lock,
-        text: String,
-        json: String,
-        ttl_seconds: f64,
-        wait_seconds: f64,
-    ) -> napi::Result<Object<'env>> {
+    pub fn acquire(&self, lock: &Lock, text: String, json: String, ttl_seconds: f64, wait_seconds: f64) -> Ticket {
         let owner = Arc::downgrade(&lock.0);
-        promise(env, |reply| {
+        self.call(|reply| {
             let keep = move |hold| {
                 if let Some(owner) = owner.upgrade() {
                     *owner.lock() = Some(hold);
                 }
             };
             let terms = Terms { ttl_seconds, wait_seconds };
-            self.0.lock(Key { text, json }, terms, Box::new(move |hold| answering_null(reply)(hold.map(keep))));
+            self.core.lock(Key { text, json }, terms, Box::new(move |hold| answering_null(reply)(hold.map(keep))));
+        })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn release(&self, lock: &Lock) -> Ticket {
+        self.call(|reply| match lock.0.lock().take() {
+            Some(hold) => hold.release(answering_null(reply)),
+            None => answering_null(reply)(Ok(())),
         })
     }
 
     #[napi(catch_unwind)]
     pub fn verify_held(&self, text: String, json: String) -> Option<Failure> {
-        self.0.verify_held(Key { text, json }).err().map(Failure::from)
+        self.core.verify_held(Key { text, json }).err().map(Failure::from)
     }
 
     #[napi(catch_unwind)]
-    pub fn survey<'env>(&self, env: &'env Env, inquiry: String) -> napi::Result<Object<'env>> {
-        promise(env, |reply| match Inquiry::parse(&inquiry) {
-            Ok(inquiry) => self.0.survey(inquiry, reply),
+    pub fn survey(&self, inquiry: String) -> Ticket {
+        self.call(|reply| match Inquiry::parse(&inquiry) {
+            Ok(inquiry) => self.core.survey(inquiry, reply),
             Err(error) => reply(Err(error)),
         })
     }
 
     #[napi(catch_unwind)]
-    pub fn close<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
-        promise(env, |reply| self.0.close(answering_null(reply)))
+    pub fn close(&self) -> Ticket {
+        self.call(|reply| self.core.close(answering_null(reply)))
     }
 
     #[napi(catch_unwind)]
     pub fn identity(&self) -> String {
-        self.0.identity()
+        self.core.identity()
     }
+
+    #[napi(catch_unwind)]
+    pub fn arrival<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
+        self.inbox.arrival(env)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn next_ticket(&self) -> Option<Ticket> {
+        self.inbox.next_ticket()
+    }
+
+    #[napi(catch_unwind)]
+    pub fn take_letter(&self) -> Option<Outcome> {
+        self.inbox.take()
+    }
+}
+
+/// Adapts a reply for an operation that has nothing to say.
+fn answering_null(reply: Reply<Answer>) -> Reply<()> {
+    Box::new(move |result| reply(result.map(|()| Answer::Json("null".into()))))
 }
 
 /// Owns a hold for JavaScript. It exists before the hold does, so a worker thread that is terminated
@@ -133,13 +157,5 @@ impl Lock {
     #[napi(constructor, catch_unwind)]
     pub fn new() -> Self {
         Self::default()
-    }
-
-    #[napi(catch_unwind)]
-    pub fn release<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
-        promise(env, |reply| match self.0.lock().take() {
-            Some(hold) => hold.release(answering_null(reply)),
-            None => answering_null(reply)(Ok(())),
-        })
     }
 }

@@ -42,7 +42,7 @@ impl Driver {
     fn read_log(&self, address: &Address, operation: &thread::Operation) -> Result<Option<Answer>> {
         let Some(mut log) = Log::open(&self.directory, address, Access::Read)? else { return Ok(None) };
         match operation {
-            thread::Operation::Messages(page) => log.read(*page).map(Some),
+            thread::Operation::Messages(page) => log.read(page).map(Some),
             _ => log.count().map(|count| Some(Answer::json(count))),
         }
     }

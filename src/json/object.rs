@@ -44,12 +44,12 @@ impl Fields {
         self.0.shift_remove(name).is_some()
     }
 
-    /// The object's text before and after the entries of its list `name`, which comes last if it is new.
-    pub fn around_list(&self, name: &str) -> (String, String) {
-        let place = self.0.keys().position(|key| key.is(name)).unwrap_or(self.0.len());
+    /// The object's text before and after the value of `name`, which comes last if it is new.
+    pub fn around(&self, name: &Text) -> (String, String) {
+        let place = self.0.get_index_of(name).unwrap_or(self.0.len());
         let before: Vec<_> = self.0.iter().take(place).map(|(key, json)| format!("{key}:{json},")).collect();
         let after: Vec<_> = self.0.iter().skip(place + 1).map(|(key, json)| format!(",{key}:{json}")).collect();
-        (format!("{{{}\"{name}\":[", before.concat()), format!("]{}}}", after.concat()))
+        (format!("{{{}{name}:", before.concat()), format!("{}}}", after.concat()))
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod budget;
 mod document;
+mod pages;
 pub mod session;
 pub mod tasks;
 #[cfg(test)]
@@ -9,9 +10,13 @@ mod tests;
 pub mod thread;
 pub mod turn;
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 pub use document::{Document, Kind};
+pub use pages::Outlet;
+pub(crate) use pages::Pages;
 
 use crate::store::Call;
 use crate::time::Millis;
@@ -106,6 +111,10 @@ pub struct Request {
 
 impl Request {
     pub fn parse(call: &Call) -> Result<Self> {
-        Ok(Self { operation: Operation::parse(&call.operation)?, now: call.now, ttl_seconds: call.ttl_seconds })
+        let mut operation = Operation::parse(&call.operation)?;
+        if let Operation::Thread(thread::Operation::Messages(page)) = &mut operation {
+            page.outlet = call.outlet.as_ref().map(Arc::clone);
+        }
+        Ok(Self { operation, now: call.now, ttl_seconds: call.ttl_seconds })
     }
 }

@@ -14,7 +14,7 @@ use super::directory::{self, Directory, Fence};
 use super::disk::{Access, DiskFile, Stat};
 use crate::error::IoContext;
 use crate::rules::Answer;
-use crate::rules::thread::{Page, Pages, Row, Transcript};
+use crate::rules::thread::{Page, Row, Transcript};
 use crate::{Error, Result, json};
 use lines::Lines;
 
@@ -50,12 +50,12 @@ impl<'a> Log<'a> {
         Ok(count)
     }
 
-    pub fn read(&mut self, page: Page) -> Result<Answer> {
+    pub fn read(&mut self, page: &Page) -> Result<Answer> {
         let mut start = page.after.map_or(Ok(0), |position| self.first_after(position))?;
         if let Some(last) = page.last {
             start = start.max(self.line_start(self.end, last.saturating_add(1))?);
         }
-        let mut pages = Pages::default();
+        let mut pages = page.start_answer();
         self.each_entry(start, page.limit.unwrap_or(usize::MAX), |entry, _| pages.push(entry))?;
         Ok(pages.finish())
     }

@@ -8,8 +8,7 @@ use serde::Deserialize;
 pub use list::TaskList;
 pub use task::{Task, TaskState};
 
-use super::Answer;
-use super::thread::Pages;
+use super::{Answer, Pages};
 use crate::json::Text;
 use crate::time::Millis;
 use crate::{Error, Result};

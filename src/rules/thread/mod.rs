@@ -1,24 +1,39 @@
 //! Conversation threads. Positions are assigned here, from the length read under the lock.
 
-mod page;
 mod row;
 mod transcript;
+
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-pub use page::Page;
-pub(crate) use page::Pages;
 pub(crate) use row::Row;
 pub use transcript::Transcript;
 
-use super::Answer;
+use super::{Answer, Outlet, Pages};
 use crate::Result;
 use crate::json::{self, Text};
 use crate::time::{self, Millis};
 
 /// The payload, its `messages` list and the entry.
 const LEVELS_AROUND_A_MESSAGE: usize = 3;
+
+/// Which messages to read: those `after` a position, then the `last` of those, then the first `limit`.
+#[derive(Debug, Default, Deserialize)]
+pub struct Page {
+    pub after: Option<u64>,
+    pub last: Option<usize>,
+    pub limit: Option<usize>,
+    #[serde(skip)]
+    pub(super) outlet: Option<Arc<Outlet>>,
+}
+
+impl Page {
+    pub(crate) fn start_answer(&self) -> Pages<'_> {
+        Pages::through(self.outlet.as_deref())
+    }
+}
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -50,14 +65,16 @@ impl Operation {
 
     pub(super) fn apply(&self, transcript: &mut Transcript, now: Millis) -> Result<Answer> {
         match self {
-            Self::Messages(page) => transcript.check_readable().map(|()| transcript.read(*page)),
+            Self::Messages(page) => transcript.check_readable().map(|()| transcript.read(page)),
             Self::Count => transcript.check_readable().map(|()| Answer::json(transcript.len())),
             Self::Record { if_count: Some(expected), .. } if *expected != transcript.len() => Ok(Answer::null()),
             Self::Record { messages, run_id, .. } => {
                 transcript.check_readable()?;
                 let (first, recorded_at) = (transcript.len() + 1, time::iso(now));
+                let mut entry = String::new();
                 for (position, message) in (first..).zip(messages) {
-                    transcript.push(&Row::render(position, message.get(), run_id.as_ref(), &recorded_at));
+                    Row::render(&mut entry, position, &[message.get()], run_id.as_ref(), &recorded_at);
+                    transcript.push(&entry);
                 }
                 Ok(recorded(first, &recorded_at))
             }

@@ -1,5 +1,7 @@
 //! One stored entry of a thread: `position`, `message`, `run_id`, `recorded_at`.
 
+use std::fmt::Write;
+
 use crate::json::{Fields, Text};
 
 pub(crate) struct Row {
@@ -9,21 +11,12 @@ pub(crate) struct Row {
 }
 
 impl Row {
-    pub fn render(position: u64, message: &str, run_id: Option<&Text>, recorded_at: &str) -> String {
-        let run_id = run_id.map_or("null", Text::json);
-        let position = position.to_string();
-        [
-            r#"{"position":"#,
-            &position,
-            r#","message":"#,
-            message,
-            r#","run_id":"#,
-            run_id,
-            r#","recorded_at":""#,
-            recorded_at,
-            r#""}"#,
-        ]
-        .concat()
+    /// Replaces `entry`, so that a run of them shares one buffer.
+    pub fn render(entry: &mut String, position: u64, message: &[&str], run_id: Option<&Text>, recorded_at: &str) {
+        entry.clear();
+        _ = write!(entry, r#"{{"position":{position},"message":"#);
+        entry.extend(message.iter().copied());
+        entry.extend([r#","run_id":"#, run_id.map_or("null", Text::json), r#","recorded_at":""#, recorded_at, r#""}"#]);
     }
 
     /// Describes an entry that is known to be a JSON object.

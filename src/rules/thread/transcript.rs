@@ -3,7 +3,7 @@ use std::io::{self, Write};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::page::{Page, Pages};
+use super::Page;
 use super::row::Row;
 use crate::json::{self, Fields, ListEntry, Text, WithList};
 use crate::rules::Answer;
@@ -99,10 +99,10 @@ impl Transcript {
         })
     }
 
-    pub(super) fn read(&self, page: Page) -> Answer {
+    pub(super) fn read(&self, page: &Page) -> Answer {
         let mut start = page.after.map_or(0, |after| self.entries.partition_point(|entry| entry.position <= after));
         start = start.max(self.entries.len().saturating_sub(page.last.unwrap_or(usize::MAX)));
-        let mut pages = Pages::default();
+        let mut pages = page.start_answer();
         for index in (start..self.entries.len()).take(page.limit.unwrap_or(usize::MAX)) {
             pages.push(self.entry(index));
         }
@@ -118,7 +118,7 @@ impl Transcript {
     }
 
     pub(in crate::rules) fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        let (before, after) = self.fields.around_list("messages");
-        [&before, &self.text, &after].into_iter().try_for_each(|part| out.write_all(part.as_bytes()))
+        let (before, after) = self.fields.around(&Text::new("messages"));
+        [&before, "[", &self.text, "]", &after].into_iter().try_for_each(|part| out.write_all(part.as_bytes()))
     }
 }

@@ -5,7 +5,7 @@ use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
 use super::connection::{Dialect, statement};
-use super::pool::Link;
+use super::link::Link;
 use crate::time::{self, Millis};
 use crate::{Error, Result};
 

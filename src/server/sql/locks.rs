@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::connection::{Dialect, Outcome, Statement, statement};
-use super::pool::Link;
+use super::link::Link;
 use super::{Facts, clock};
 use crate::Result;
 use crate::server::backend::{Fences, Place};

@@ -2,6 +2,7 @@
 
 mod clock;
 mod connection;
+mod link;
 mod locks;
 mod pool;
 mod schema;
@@ -22,7 +23,8 @@ use crate::rules::{Answer, Answers, Kind, Request};
 use crate::{Error, Result};
 use clock::Clock;
 use connection::{Dialect, Source};
-use pool::{Link, Pool};
+use link::Link;
+use pool::Pool;
 use schema::{Schema, Tables};
 
 /// How soon a migration or a stepped clock is noticed.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::connection::{Dialect, Outcome, Statement, statement};
-use super::pool::Link;
+use super::link::Link;
 use crate::{Error, Result};
 
 #[derive(Clone)]

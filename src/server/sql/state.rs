@@ -3,8 +3,8 @@
 use std::slice;
 
 use super::connection::{Dialect, Outcome, Statement, statement};
+use super::link::Link;
 use super::locks::{Guard, begin_fenced, row_key};
-use super::pool::Link;
 use super::schema::Column;
 use super::{Facts, clock};
 use crate::rules::{Answer, Answers, Request};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::connection::{Dialect, Outcome, Parameter, Row, Statement, statement};
-use super::pool::Link;
+use super::link::Link;
 use super::{Database, Facts, clock, locks};
 use crate::rules::Answer;
 use crate::rules::session::type_digest;

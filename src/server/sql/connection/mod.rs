@@ -1,13 +1,18 @@
-//! One interface to the three drivers. Statements are written once, with `?` and backticks, and every
-//! cell comes back as text.
+//! One interface to the three drivers.
 
 mod mysql;
+mod outcome;
 #[cfg(target_os = "linux")]
 mod own_locks;
 mod postgres;
 mod sqlite;
+mod statement;
 
 use std::path::PathBuf;
+
+pub use outcome::{Cells, Collector, Outcome, Row, Scan};
+pub(crate) use statement::statement;
+pub use statement::{Parameter, Statement};
 
 use crate::server::backend::TIMEOUT;
 use crate::server::endpoint::Endpoint;
@@ -18,70 +23,6 @@ pub enum Dialect {
     Sqlite,
     Postgres,
     MySql,
-}
-
-#[derive(Debug, Clone)]
-pub enum Parameter {
-    Null,
-    Integer(i64),
-    Text(String),
-}
-
-impl From<i64> for Parameter {
-    fn from(integer: i64) -> Self {
-        Self::Integer(integer)
-    }
-}
-
-impl From<String> for Parameter {
-    fn from(text: String) -> Self {
-        Self::Text(text)
-    }
-}
-
-impl From<&str> for Parameter {
-    fn from(text: &str) -> Self {
-        Self::Text(text.to_owned())
-    }
-}
-
-impl<T: Into<Self>> From<Option<T>> for Parameter {
-    fn from(value: Option<T>) -> Self {
-        value.map_or(Self::Null, Into::into)
-    }
-}
-
-/// Users' text is only ever in `parameters`.
-#[derive(Debug, Clone)]
-pub struct Statement {
-    pub sql: String,
-    pub parameters: Vec<Parameter>,
-}
-
-/// `statement!("SELECT … {table} … = ?", key)`: a format string for validated names, then the parameters.
-macro_rules! statement {
-    ($sql:literal $(, $parameter:expr)* $(,)?) => {
-        $crate::server::sql::connection::Statement { sql: format!($sql), parameters: vec![$($parameter.into()),*] }
-    };
-}
-pub(crate) use statement;
-
-pub type Row = Vec<Option<String>>;
-
-#[derive(Debug, Default)]
-pub struct Outcome {
-    pub rows: Vec<Row>,
-    pub changed: u64,
-}
-
-impl Outcome {
-    pub fn cell(&self, column: usize) -> Option<&str> {
-        self.rows.first()?.get(column)?.as_deref()
-    }
-
-    pub fn integer(&self, column: usize) -> Option<i64> {
-        self.cell(column)?.parse().ok()
-    }
 }
 
 /// Why a statement failed.
@@ -171,23 +112,23 @@ impl Connection {
         source: &Source,
         statements: &[Statement],
         sent: &mut usize,
-    ) -> std::result::Result<Vec<Outcome>, Fault> {
+        collector: &mut Collector<'_>,
+    ) -> std::result::Result<(), Fault> {
         if let (Self::Postgres(client), Source::Postgres(endpoint)) = (&*self, source) {
             *sent = statements.len();
-            return postgres::run_pipelined(client, endpoint, statements).await;
+            return postgres::run_pipelined(client, endpoint, statements, collector).await;
         }
-        let mut outcomes = Vec::with_capacity(statements.len());
         for statement in statements {
             *sent += 1;
-            outcomes.push(match (&mut *self, source) {
-                (Self::Sqlite(sqlite), _) => sqlite.run(statement).await.map_err(Fault::Answered)?,
+            match (&mut *self, source) {
+                (Self::Sqlite(sqlite), _) => sqlite.run(statement, collector).await.map_err(Fault::Answered)?,
                 (Self::MySql(connection), Source::MySql(endpoint)) => {
-                    mysql::run(connection, endpoint, statement).await?
+                    mysql::run(connection, endpoint, statement, collector).await?;
                 }
                 _ => unreachable!("a connection is only used with its own source"),
-            });
+            }
         }
-        Ok(outcomes)
+        Ok(())
     }
 
     pub fn is_closed(&self) -> bool {

@@ -1,7 +1,9 @@
-use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, Opts, OptsBuilder, SslOpts, Value};
+use std::borrow::Cow;
 
-use super::{Fault, Outcome, Parameter, Statement};
+use mysql_async::prelude::{Protocol, Queryable};
+use mysql_async::{Conn, Opts, OptsBuilder, QueryResult, SslOpts, Value};
+
+use super::{Collector, Fault, Parameter, Statement};
 use crate::server::endpoint::{Endpoint, Security};
 use crate::{Error, Result};
 
@@ -42,17 +44,29 @@ pub async fn run(
     connection: &mut Conn,
     endpoint: &Endpoint,
     statement: &Statement,
-) -> std::result::Result<Outcome, Fault> {
+    collector: &mut Collector<'_>,
+) -> std::result::Result<(), Fault> {
     check_size(connection, endpoint, statement).await?;
-    let parameters: Vec<_> = statement.parameters.iter().map(value).collect();
-    let rows: mysql_async::Result<Vec<mysql_async::Row>> = if parameters.is_empty() {
-        connection.query(statement.sql.as_str()).await
+    let (sql, parameters) = (statement.sql.as_str(), statement.parameters.iter().map(value).collect::<Vec<_>>());
+    if parameters.is_empty() {
+        collect(connection.query_iter(sql).await, endpoint, collector).await?;
     } else {
-        connection.exec(statement.sql.as_str(), parameters).await
-    };
-    let rows = rows.map_err(|error| fault(endpoint, &error))?;
-    let rows = rows.into_iter().map(|row| row.unwrap().into_iter().map(cell).collect()).collect::<Result<_>>();
-    Ok(Outcome { rows: rows.map_err(Fault::Answered)?, changed: connection.affected_rows() })
+        collect(connection.exec_iter(sql, parameters).await, endpoint, collector).await?;
+    }
+    collector.end_statement(connection.affected_rows());
+    Ok(())
+}
+
+async fn collect(
+    rows: mysql_async::Result<QueryResult<'_, 'static, impl Protocol>>,
+    endpoint: &Endpoint,
+    collector: &mut Collector<'_>,
+) -> std::result::Result<(), Fault> {
+    let mut rows = rows.map_err(|error| fault(endpoint, &error))?;
+    while let Some(row) = rows.next().await.map_err(|error| fault(endpoint, &error))? {
+        collector.row(row.unwrap().into_iter().map(cell).collect::<Result<_>>().map_err(Fault::Answered)?);
+    }
+    Ok(())
 }
 
 /// The server hangs up on a packet that is too large, which would look like an outage in mid-write.
@@ -83,15 +97,15 @@ fn value(parameter: &Parameter) -> Value {
     }
 }
 
-fn cell(value: Value) -> Result<Option<String>> {
-    Ok(match value {
-        Value::NULL => None,
-        Value::Bytes(bytes) => Some(String::from_utf8(bytes).map_err(Error::unmappable)?),
+fn cell(value: Value) -> Result<Option<Cow<'static, str>>> {
+    Ok(Some(Cow::Owned(match value {
+        Value::NULL => return Ok(None),
+        Value::Bytes(bytes) => String::from_utf8(bytes).map_err(Error::unmappable)?,
         Value::Date(year, month, day, hour, minute, second, micros) => {
-            Some(format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}.{micros:06}"))
+            format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}.{micros:06}")
         }
-        number => Some(number.as_sql(true)),
-    })
+        number => number.as_sql(true),
+    })))
 }
 
 fn fault(endpoint: &Endpoint, error: &mysql_async::Error) -> Fault {

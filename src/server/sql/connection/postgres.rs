@@ -1,15 +1,17 @@
+use std::borrow::Cow;
 use std::error::Error as StdError;
 use std::fmt::Write;
+use std::pin::pin;
 
 use futures_util::TryStreamExt;
-use futures_util::future::join_all;
+use futures_util::stream::FuturesOrdered;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::types::private::BytesMut;
 use tokio_postgres::types::{Format, FromSql, IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{Client, Config};
+use tokio_postgres::{Client, Config, RowStream};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Fault, Outcome, Parameter, Statement};
+use super::{Collector, Fault, Parameter, Statement};
 use crate::server::endpoint::{Endpoint, Security};
 use crate::server::tls;
 use crate::{Error, Result};
@@ -38,24 +40,30 @@ pub async fn run_pipelined(
     client: &Client,
     endpoint: &Endpoint,
     statements: &[Statement],
-) -> std::result::Result<Vec<Outcome>, Fault> {
-    let outcomes = join_all(statements.iter().map(|statement| run(client, statement))).await;
-    outcomes.into_iter().map(|outcome| outcome.map_err(|error| fault(endpoint, &error))).collect()
+    collector: &mut Collector<'_>,
+) -> std::result::Result<(), Fault> {
+    // Its first poll sends them all. The driver reads no answer before the one ahead is taken, so the order matters.
+    let mut answers: FuturesOrdered<_> = statements.iter().map(|statement| send(client, statement)).collect();
+    let collect = async {
+        while let Some(rows) = answers.try_next().await? {
+            let mut rows = pin!(rows);
+            while let Some(row) = rows.try_next().await? {
+                let cell = |column| row.try_get::<_, Option<Cell>>(column).map(|cell| cell.map(|cell| cell.0));
+                collector.row((0..row.len()).map(cell).collect::<std::result::Result<_, _>>()?);
+            }
+            collector.end_statement(rows.rows_affected().unwrap_or(0));
+        }
+        Ok(())
+    };
+    collect.await.map_err(|error| fault(endpoint, &error))
 }
 
-async fn run(client: &Client, statement: &Statement) -> std::result::Result<Outcome, tokio_postgres::Error> {
+async fn send(client: &Client, statement: &Statement) -> std::result::Result<RowStream, tokio_postgres::Error> {
     let mut sql = String::new();
     for (number, part) in statement.sql.replace('`', "\"").split('?').enumerate() {
         _ = if number == 0 { write!(sql, "{part}") } else { write!(sql, "${number}{part}") };
     }
-    let parameters = statement.parameters.iter().map(|parameter| (parameter, Type::UNKNOWN));
-    let mut stream = Box::pin(client.query_typed_raw(&sql, parameters).await?);
-    let mut rows = Vec::new();
-    while let Some(row) = stream.try_next().await? {
-        let cells = (0..row.len()).map(|column| Ok(row.try_get::<_, Option<Cell>>(column)?.map(|cell| cell.0)));
-        rows.push(cells.collect::<std::result::Result<_, tokio_postgres::Error>>()?);
-    }
-    Ok(Outcome { rows, changed: stream.rows_affected().unwrap_or(0) })
+    client.query_typed_raw(&sql, statement.parameters.iter().map(|parameter| (parameter, Type::UNKNOWN))).await
 }
 
 fn fault(endpoint: &Endpoint, error: &tokio_postgres::Error) -> Fault {
@@ -96,21 +104,22 @@ impl ToSql for Parameter {
     to_sql_checked!();
 }
 
-struct Cell(String);
+struct Cell<'a>(Cow<'a, str>);
 
-impl FromSql<'_> for Cell {
-    fn from_sql(kind: &Type, raw: &[u8]) -> Converted<Self> {
+impl<'a> FromSql<'a> for Cell<'a> {
+    fn from_sql(kind: &Type, raw: &'a [u8]) -> Converted<Self> {
         Ok(Self(match *kind {
-            Type::INT4 => i32::from_sql(kind, raw)?.to_string(),
-            Type::INT8 => i64::from_sql(kind, raw)?.to_string(),
-            Type::UUID => uuid::Uuid::from_slice(raw)?.to_string(),
+            Type::INT4 => i32::from_sql(kind, raw)?.to_string().into(),
+            Type::INT8 => i64::from_sql(kind, raw)?.to_string().into(),
+            Type::UUID => uuid::Uuid::from_slice(raw)?.to_string().into(),
             Type::TIMESTAMP | Type::TIMESTAMPTZ => {
                 let since_2000 = jiff::SignedDuration::from_micros(i64::from_sql(kind, raw)?);
-                jiff::civil::date(2000, 1, 1).at(0, 0, 0, 0).checked_add(since_2000)?.strftime("%F %T%.f").to_string()
+                let time = jiff::civil::date(2000, 1, 1).at(0, 0, 0, 0).checked_add(since_2000)?;
+                time.strftime("%F %T%.f").to_string().into()
             }
             // A version byte comes first.
-            Type::JSONB => String::from_sql(kind, raw.get(1..).unwrap_or_default())?,
-            _ => String::from_sql(kind, raw)?,
+            Type::JSONB => simdutf8::basic::from_utf8(raw.get(1..).unwrap_or_default())?.into(),
+            _ => simdutf8::basic::from_utf8(raw)?.into(),
         }))
     }
 

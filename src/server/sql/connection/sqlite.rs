@@ -1,10 +1,11 @@
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, OpenFlags, params_from_iter};
 
-use super::{Outcome, Parameter, Statement, statement};
+use super::{Collector, Outcome, Parameter, Statement, statement};
 use crate::error::IoContext;
 use crate::{Error, Result};
 
@@ -40,22 +41,28 @@ impl Sqlite {
 
         let mut sqlite = Self { connection: Some(connection), path: path.to_owned() };
         // The journal mode is stored in the file, so it is only chosen for one that is still empty.
-        if sqlite.run(&statement!("PRAGMA page_count")).await?.integer(0) == Some(0) {
-            sqlite.run(&statement!("PRAGMA journal_mode = WAL")).await?;
+        if sqlite.one(&statement!("PRAGMA page_count")).await?.integer(0) == Some(0) {
+            sqlite.one(&statement!("PRAGMA journal_mode = WAL")).await?;
         }
         // The default cache of 2 MiB is smaller than one long thread.
         for setting in
             ["cache_size = -16384", "synchronous = FULL", "fullfsync = ON", "secure_delete = ON", "foreign_keys = ON"]
         {
-            sqlite.run(&statement!("PRAGMA {setting}")).await?;
+            sqlite.one(&statement!("PRAGMA {setting}")).await?;
         }
         Ok(sqlite)
     }
 
-    /// Waits for other connections for as long as the caller lets it.
-    pub async fn run(&mut self, statement: &Statement) -> Result<Outcome> {
+    async fn one(&mut self, statement: &Statement) -> Result<Outcome> {
+        let mut collector = Collector::default();
+        self.run(statement, &mut collector).await?;
+        Ok(collector.outcomes.remove(0))
+    }
+
+    /// Waits for other connections for as long as the caller lets it. A statement is busy before its first row or never.
+    pub async fn run(&mut self, statement: &Statement, collector: &mut Collector<'_>) -> Result<()> {
         loop {
-            match self.try_run(statement) {
+            match self.try_run(statement, collector) {
                 Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {}
                 outcome => return outcome.map_err(|error| failure(&self.path, &error)),
             }
@@ -63,15 +70,20 @@ impl Sqlite {
         }
     }
 
-    fn try_run(&self, statement: &Statement) -> rusqlite::Result<Outcome> {
+    fn try_run(&self, statement: &Statement, collector: &mut Collector) -> rusqlite::Result<()> {
         let connection = self.connection.as_ref().ok_or(rusqlite::Error::InvalidQuery)?;
         let mut prepared = connection.prepare_cached(&statement.sql)?;
         let columns = prepared.column_count();
-        let cells = |row: &rusqlite::Row| (0..columns).map(|column| cell(row.get_ref(column)?)).collect();
-        let rows = prepared
-            .query_map(params_from_iter(statement.parameters.iter().map(bound)), cells)?
-            .collect::<rusqlite::Result<_>>()?;
-        Ok(Outcome { rows, changed: connection.changes() })
+        let mut rows = prepared.query(params_from_iter(statement.parameters.iter().map(bound)))?;
+        while let Some(row) = rows.next()? {
+            let mut cells = Vec::with_capacity(columns);
+            for column in 0..columns {
+                cells.push(cell(row.get_ref(column)?)?);
+            }
+            collector.row(cells);
+        }
+        collector.end_statement(connection.changes());
+        Ok(())
     }
 
     pub fn roll_back(self) -> Option<Self> {
@@ -89,12 +101,15 @@ impl Drop for Sqlite {
     }
 }
 
-fn cell(value: ValueRef) -> rusqlite::Result<Option<String>> {
+fn cell(value: ValueRef<'_>) -> rusqlite::Result<Option<Cow<'_, str>>> {
     Ok(match value {
         ValueRef::Null => None,
-        ValueRef::Integer(integer) => Some(integer.to_string()),
-        ValueRef::Real(real) => Some(real.to_string()),
-        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Some(std::str::from_utf8(bytes)?.to_owned()),
+        ValueRef::Integer(integer) => Some(integer.to_string().into()),
+        ValueRef::Real(real) => Some(real.to_string().into()),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
+            // Only the standard library's slower check makes the error that rusqlite takes.
+            Some(simdutf8::basic::from_utf8(bytes).or_else(|_| std::str::from_utf8(bytes))?.into())
+        }
     })
 }
 

@@ -8,7 +8,7 @@ use crate::json::Text;
 use crate::rules::session::type_digest;
 use crate::server::backend::Place;
 use crate::server::sql::connection::{Dialect, Outcome, Parameter, Statement, statement};
-use crate::server::sql::pool::Link;
+use crate::server::sql::link::Link;
 use crate::server::sql::{Facts, clock, schema};
 use crate::{Error, Result};
 

@@ -1,6 +1,8 @@
 //! A message as a row. The payload is PHP's view of it; where that is not the whole message, the
 //! original goes beside it, as a string that no database reorders or limits in depth.
 
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::php_view::{self, array, items, member};
@@ -26,8 +28,8 @@ pub fn encode(json: &str, step: Option<&Fields>) -> Encoded {
     let mut message = Fields::of(Some(json));
     let (kind, mut payload) = php_view::of(&message, step);
     let shared = if kind == "tool_result" { "result" } else { "content" };
-    let text = member(&message, shared)
-        .filter(|json| json.starts_with('"') && Some(*json) == shared_text(&payload, shared).as_deref());
+    let in_view = shared_text(shared, member(&payload, "content"), member(&payload, "tool_results"));
+    let text = member(&message, shared).filter(|json| json.starts_with('"') && Some(*json) == in_view);
 
     // Most rows are only text, and need no second copy of anything.
     let rest = json
@@ -53,40 +55,62 @@ pub fn encode(json: &str, step: Option<&Fields>) -> Encoded {
     Encoded { kind, payload }
 }
 
-pub fn decode(kind: &str, payload: &str) -> Result<String> {
-    let checked = json::parse::<&RawValue>(payload)?.get();
-    if !checked.starts_with('{') && checked != "[]" {
-        return Err(Error::unmappable("its payload is not an object"));
-    }
-    let has = |name: &str| memchr::memmem::find(checked.as_bytes(), name.as_bytes()).is_some();
-    if let Some(members) = checked.strip_prefix("{\"").filter(|_| !has(ORIGINAL) && !has("\"class\"")) {
-        return Ok([r#"{"type":"#, Text::new(kind).json(), r#",""#, members].concat());
-    }
-
-    let mut payload = Fields::of(Some(checked));
-    let Some(original) = payload.text(&Text::new(ORIGINAL)).and_then(|original| original.plain()) else {
-        if kind == "user" {
-            php_view::unwrap_parts(&mut payload);
-        }
-        let mut message = php_view::object([("type", Text::new(kind).json())]);
-        message.extend(payload);
-        return Ok(message.to_string());
-    };
-    if !json::is_object(json::parse(&original)?) {
-        return Err(Error::unmappable(format_args!("its {ORIGINAL} is not an object")));
-    }
-    let mut message = Fields::of(Some(&original));
-    if let Some(name) = payload.text(&Text::new(SHARED_TEXT)).and_then(|name| name.plain()) {
-        message.set(Text::new(&name), shared_text(&payload, &name).unwrap_or_else(|| "null".into()));
-    }
-    Ok(message.to_string())
+/// The members that decide how a payload is read.
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Stored<'a> {
+    node_message: Option<&'a RawValue>,
+    node_text: Option<&'a RawValue>,
+    content: Option<&'a RawValue>,
+    tool_results: Option<&'a RawValue>,
+    additional_content: Option<&'a RawValue>,
 }
 
-fn shared_text(payload: &Fields, name: &str) -> Option<String> {
-    match name {
-        "result" => member(items(payload, "tool_results").first()?, name).map(str::to_owned),
-        _ => member(payload, name).map(str::to_owned),
+/// Gives `use_parts` the message's text, in pieces so that a long one is not copied on the way.
+pub fn decode(kind: &str, payload: &str, use_parts: impl FnOnce(&[&str])) -> Result<()> {
+    let payload = payload.trim_ascii();
+    let Some(members) = (if payload == "[]" { "{}" } else { payload }).strip_prefix('{') else {
+        json::parse::<IgnoredAny>(payload)?;
+        return Err(Error::unmappable("its payload is not an object"));
+    };
+    let stored: Stored = json::parse(payload)?;
+    let plain = |string: Option<&RawValue>| serde_json::from_str::<String>(string?.get()).ok();
+    let kind_json = Text::new(kind);
+
+    if let Some(original) = plain(stored.node_message) {
+        if !json::is_object(json::parse(&original)?) {
+            return Err(Error::unmappable(format_args!("its {ORIGINAL} is not an object")));
+        }
+        let Some(name) = plain(stored.node_text) else {
+            use_parts(&[&original]);
+            return Ok(());
+        };
+        let text = shared_text(&name, stored.content.map(RawValue::get), stored.tool_results.map(RawValue::get));
+        let (before, after) = Fields::of(Some(&original)).around(&Text::new(&name));
+        use_parts(&[&before, text.unwrap_or("null"), &after]);
+    } else if kind == "user" && stored.additional_content.is_some_and(|parts| parts.get().contains("\"class\"")) {
+        let mut message = php_view::object([("type", kind_json.json())]);
+        message.extend(Fields::of(Some(payload)));
+        php_view::unwrap_parts(&mut message);
+        use_parts(&[&message.to_string()]);
+    } else {
+        let separator = if members.trim_ascii_start() == "}" { "" } else { "," };
+        use_parts(&[r#"{"type":"#, kind_json.json(), separator, members]);
     }
+    Ok(())
+}
+
+/// Where PHP's view keeps the text of the message's member `name`.
+fn shared_text<'a>(name: &str, content: Option<&'a str>, tool_results: Option<&'a str>) -> Option<&'a str> {
+    #[derive(Deserialize)]
+    struct ToolResult<'a> {
+        #[serde(borrow)]
+        result: Option<&'a RawValue>,
+    }
+    if name != "result" {
+        return content;
+    }
+    Some(serde_json::from_str::<Vec<ToolResult>>(tool_results?).ok()?.first()?.result?.get())
 }
 
 /// Replaces a request row's stand-in for the call that `result` answers, with `stand_in` or with nothing.

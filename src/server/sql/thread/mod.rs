@@ -3,21 +3,22 @@
 
 mod address;
 mod appender;
+mod edit;
 mod message;
 mod php_view;
+mod read;
 
-use super::connection::{Outcome, Row as Cells, Statement};
-use super::locks::{Guard, begin_fenced};
-use super::pool::Link;
-use super::{Facts, clock, state};
-use crate::json::{self, Fields, Text};
-use crate::rules::thread::{self, Operation, Page, Pages, Row};
-use crate::rules::{self, Answer, Answers, Document, Kind, Request};
+pub use edit::try_edit;
+pub use read::read;
+
+use super::Facts;
+use super::link::Link;
+use super::locks::begin_fenced;
+use crate::Result;
+use crate::rules::thread::Operation;
+use crate::rules::{self, Request};
 use crate::server::backend::{Fences, Place};
-use crate::time::{self, Millis};
-use crate::{Error, Result};
 use address::Address;
-use appender::Appender;
 
 fn operation(request: &Request) -> &Operation {
     let rules::Operation::Thread(operation) = &request.operation else {
@@ -31,229 +32,9 @@ pub async fn has_rows(link: &mut Link<'_>, facts: &Facts, place: &Place) -> Resu
     Ok(address.thread_id(&link.one(address.find("")).await?)?.is_some())
 }
 
-pub async fn read(link: &mut Link<'_>, facts: &Facts, place: &Place, request: &Request) -> Result<Answer> {
-    if let Some(answer) = read_rows(link, facts, place, operation(request)).await? {
-        return Ok(answer);
-    }
-    // The document may have become rows since we looked for them.
-    let answer = state::read(link, facts, place, request).await?;
-    Ok(read_rows(link, facts, place, operation(request)).await?.unwrap_or(answer))
-}
-
-async fn read_rows(link: &mut Link<'_>, facts: &Facts, place: &Place, operation: &Operation) -> Result<Option<Answer>> {
-    let Some(address) = Address::of(link, facts, place).await? else { return Ok(None) };
-    let query = match operation {
-        Operation::Messages(page) => select_page(facts, &address, *page),
-        _ => address.messages("COUNT(*)", ""),
-    };
-    let mut outcomes = link.read_by_index(vec![address.find(""), query]).await?;
-    if address.thread_id(&outcomes[0])?.is_none() {
-        return Ok(None);
-    }
-    let Operation::Messages(page) = operation else {
-        return Ok(Some(Answer::json(outcomes[1].integer(0).unwrap_or(0))));
-    };
-    let mut rows = outcomes.remove(1).rows;
-    if page.last.is_some() {
-        rows.reverse();
-    }
-    rows.truncate(page.limit.unwrap_or(usize::MAX));
-    entries(facts, rows).map(Some).map_err(|error| place.blame(error))
-}
-
-fn select_page(facts: &Facts, address: &Address, Page { after, last, limit }: Page) -> Statement {
-    let run_id = if facts.schema.messages.contains_key("run_id") { "run_id" } else { "NULL" };
-    let order = if last.is_some() { "DESC" } else { "ASC" };
-    let mut select = address.messages(&format!("`position`, type, payload, created_at, {run_id}"), "");
-    select.sql = format!("{} AND `position` > ? ORDER BY `position` {order} LIMIT ?", select.sql);
-    let most = u64::from(i32::MAX.unsigned_abs());
-    select.parameters.push(after.map_or(-1, |after| after.min(most).cast_signed()).into());
-    select.parameters.push((last.or(limit).unwrap_or(usize::MAX) as u64).min(most).cast_signed().into());
-    select
-}
-
-/// Each row is freed as its entry is made, and neighbours mostly share a time.
-fn entries(facts: &Facts, rows: Vec<Cells>) -> Result<Answer> {
-    let mut pages = Pages::default();
-    let (mut stamp, mut recorded_at) = (None, String::new());
-    for mut cells in rows {
-        if cells[3] != stamp {
-            stamp = cells[3].take();
-            let time = stamp.as_ref().and_then(|stamp| clock::parse(stamp, &facts.clock.app_zone).ok());
-            recorded_at = time.map(time::iso).unwrap_or_default();
-        }
-        let cell = |column: usize| cells[column].as_deref();
-        let position = cell(0).and_then(|position| position.parse().ok()).unwrap_or(0);
-        let message = message::decode(cell(1).unwrap_or_default(), cell(2).unwrap_or_default());
-        let message = message.map_err(|error| error.within(format_args!("the message at position {position}")))?;
-        pages.push(&Row::render(position, &message, cell(4).map(Text::new).as_ref(), &recorded_at));
-    }
-    Ok(pages.finish())
-}
-
 /// Retires the key's thread, if it has one.
 pub async fn forget(link: &mut Link<'_>, facts: &Facts, place: &Place, fences: Fences<'_>) -> Result<()> {
     let Some(address) = Address::of(link, facts, place).await? else { return Ok(()) };
     let found = begin_fenced(link, facts, fences, vec![address.find(facts.for_update())]).await?;
     link.commit(address.thread_id(&found[0])?.map(|id| address.retire(id)).into_iter().collect()).await
-}
-
-/// As in PHP, an append locks the thread's row and not the key.
-pub async fn try_edit(link: &mut Link<'_>, guard: &Guard<'_>, batch: &[Request]) -> Result<Option<Answers>> {
-    let Guard { facts, place, fences, .. } = *guard;
-    let known = Address::of(link, facts, place).await?;
-    if let Some(address) = &known {
-        let mut found = begin_fenced(link, facts, fences, Edit::reads(facts, address, batch)).await?;
-        if address.thread_id(&found[0])?.is_some() {
-            let mut edit = Edit::new(link, facts, address, &mut found).await?;
-            let answers = edit.apply(link, batch).await?;
-            link.commit(edit.into_statements()).await?;
-            return Ok(Some(answers));
-        }
-        link.roll_back().await?;
-    }
-
-    // With no thread row to lock, the key's lock orders whoever creates one or writes the document.
-    let Some(stored) = guard.begin(link, vec![state::select(facts, &place.key)]).await? else { return Ok(None) };
-    let address = if known.is_some() { known } else { Address::of(link, facts, place).await? };
-    let Some(address) = address else { return state::edit_found(link, guard, batch, &stored[0]).await.map(Some) };
-    let document = Document::parse(Kind::Thread, state::payload(facts, place, &stored[0])?.unwrap_or("null"));
-    let document = document.map_err(|error| place.blame(error))?;
-
-    let mut found = link.run(&Edit::reads(facts, &address, batch)).await?;
-    let mut edit = Edit::new(link, facts, &address, &mut found).await?;
-    let mut writes = Vec::new();
-    if let (Document::Thread(transcript), None) = (&document, edit.thread_id) {
-        transcript.check_readable().map_err(|error| place.blame(error))?;
-        for entry in transcript.entries() {
-            edit.adopt(link, entry).await?;
-        }
-        writes.extend(stored[0].rows.first().map(|_| state::delete(facts, &place.key)));
-    }
-    let answers = edit.apply(link, batch).await?;
-    writes.extend(edit.into_statements());
-    guard.commit(link, writes).await?;
-    Ok(Some(answers))
-}
-
-/// A batch's progress, inside its transaction.
-struct Edit<'a> {
-    facts: &'a Facts,
-    address: &'a Address<'a>,
-    /// Both are `None` while there is no live thread.
-    thread_id: Option<i64>,
-    appender: Option<Appender<'a>>,
-    count: u64,
-}
-
-impl<'a> Edit<'a> {
-    /// The thread's row, locked; its last position; then its count and its last step, if the batch needs them.
-    fn reads(facts: &Facts, address: &Address, batch: &[Request]) -> Vec<Statement> {
-        let needs_count =
-            batch.iter().any(|request| matches!(operation(request), Operation::Record { if_count: Some(_), .. }));
-        let needs_step = batch.iter().any(|request| match operation(request) {
-            Operation::Record { messages, .. } => messages.iter().any(|message| {
-                message.get().contains(r#""tool_"#) && !message.get().starts_with(r#"{"type":"assistant""#)
-            }),
-            other => matches!(other, Operation::NoteStart { .. }),
-        });
-        let mut reads = vec![address.find(facts.for_update())];
-        reads.push(if needs_count {
-            address.messages("MAX(`position`), COUNT(*)", "")
-        } else {
-            address.messages("`position`", "ORDER BY `position` DESC LIMIT 1")
-        });
-        // LOWER keeps the planner off the index on type, by which it would sort every assistant row.
-        reads.extend(needs_step.then(|| {
-            address.messages("`position`, payload", "AND LOWER(type) = 'assistant' ORDER BY `position` DESC LIMIT 1")
-        }));
-        reads
-    }
-
-    async fn new(
-        link: &mut Link<'_>,
-        facts: &'a Facts,
-        address: &'a Address<'a>,
-        found: &mut Vec<Outcome>,
-    ) -> Result<Self> {
-        found.resize_with(3, Outcome::default);
-        let thread_id = address.thread_id(&found[0])?;
-        let mut appender = thread_id.map(|id| Appender::new(facts, id, found[1].integer(0).unwrap_or(0), &found[2]));
-        if let Some(appender) = &mut appender
-            && let Some(select) = appender.select_request()
-        {
-            appender.with_request(&link.one(select).await?);
-        }
-        Ok(Self { facts, address, thread_id, appender, count: found[1].integer(1).unwrap_or(0).unsigned_abs() })
-    }
-
-    async fn apply(&mut self, link: &mut Link<'_>, batch: &[Request]) -> Result<Answers> {
-        let now = (self.facts.clock.now() / 1000.0).floor() * 1000.0;
-        let mut answers = Vec::new();
-        for request in batch {
-            answers.push(match operation(request) {
-                Operation::Record { if_count: Some(expected), .. } if *expected != self.count => Ok(Answer::null()),
-                Operation::Record { messages, run_id, .. } => {
-                    let appender = self.appender(link).await?;
-                    let first = appender.last_position.unsigned_abs() + 1;
-                    let pushed = appender.check_run_id(run_id.as_ref()).map(|run_id| {
-                        for message in messages {
-                            appender.push(message.get(), run_id.as_deref(), now);
-                        }
-                    });
-                    pushed
-                        .inspect(|()| self.count += messages.len() as u64)
-                        .map(|()| thread::recorded(first, &time::iso(now)))
-                }
-                Operation::NoteStart { result } => {
-                    self.appender.iter_mut().for_each(|appender| appender.note_start(result.get()));
-                    Ok(Answer::null())
-                }
-                _ => self.clear(link).await.map(|()| Ok(Answer::null()))?,
-            });
-        }
-        Ok(answers)
-    }
-
-    /// Appends an entry of a document, keeping its run and its time.
-    async fn adopt(&mut self, link: &mut Link<'_>, entry: &str) -> Result<()> {
-        let entry = Fields::of(Some(&json::replace_lone_surrogates(entry)));
-        let recorded_at =
-            entry.text(&Text::new("recorded_at")).and_then(|text| text.plain()?.parse::<jiff::Timestamp>().ok());
-        let recorded_at: Millis =
-            recorded_at.map_or_else(|| self.facts.clock.now(), |time| time.as_millisecond() as f64);
-        let appender = self.appender(link).await?;
-        let run_id = appender.check_run_id(entry.text(&Text::new("run_id")).as_ref())?;
-        appender.push(entry.get(&Text::new("message")).unwrap_or("{}"), run_id.as_deref(), recorded_at);
-        self.count += 1;
-        Ok(())
-    }
-
-    /// Creates the thread if need be. PHP may create it and append at the same moment, so both are read back.
-    async fn appender(&mut self, link: &mut Link<'_>) -> Result<&mut Appender<'a>> {
-        let appender = if let Some(appender) = self.appender.take() {
-            appender
-        } else {
-            let reads = Self::reads(self.facts, self.address, &[]);
-            let found = link.run(&[self.address.create()].into_iter().chain(reads).collect::<Vec<_>>()).await?;
-            let id = self
-                .address
-                .thread_id(&found[1])?
-                .ok_or_else(|| Error::unmappable("a retired thread still has this session's live key"))?;
-            self.thread_id = Some(id);
-            Appender::new(self.facts, id, found[2].integer(0).unwrap_or(0), &Outcome::default())
-        };
-        Ok(self.appender.insert(appender))
-    }
-
-    async fn clear(&mut self, link: &mut Link<'_>) -> Result<()> {
-        let mut statements = self.appender.take().map(Appender::into_statements).unwrap_or_default();
-        statements.extend(self.thread_id.take().map(|id| self.address.retire(id)));
-        self.count = 0;
-        link.run(&statements).await.map(drop)
-    }
-
-    fn into_statements(self) -> Vec<Statement> {
-        self.appender.map(Appender::into_statements).unwrap_or_default()
-    }
 }

@@ -1,0 +1,96 @@
+//! A thread's rows as the entries that every store gives, each made as its row arrives.
+
+use super::address::Address;
+use super::{message, operation};
+use crate::json::Text;
+use crate::rules::thread::{Operation, Page, Row};
+use crate::rules::{Answer, Pages, Request};
+use crate::server::backend::Place;
+use crate::server::sql::connection::{Cells, Scan, Statement};
+use crate::server::sql::link::Link;
+use crate::server::sql::{Facts, clock, state};
+use crate::{Result, time};
+
+pub async fn read(link: &mut Link<'_>, facts: &Facts, place: &Place, request: &Request) -> Result<Answer> {
+    if let Some(answer) = read_rows(link, facts, place, operation(request)).await? {
+        return Ok(answer);
+    }
+    // The document may have become rows since we looked for them.
+    let answer = state::read(link, facts, place, request).await?;
+    Ok(read_rows(link, facts, place, operation(request)).await?.unwrap_or(answer))
+}
+
+async fn read_rows(link: &mut Link<'_>, facts: &Facts, place: &Place, operation: &Operation) -> Result<Option<Answer>> {
+    let Some(address) = Address::of(link, facts, place).await? else { return Ok(None) };
+    let Operation::Messages(page) = operation else {
+        let found = link.read_by_index(vec![address.find(""), address.messages("COUNT(*)", "")], None).await?;
+        return Ok(address.thread_id(&found[0])?.map(|_| Answer::json(found[1].integer(0).unwrap_or(0))));
+    };
+
+    let (mut entries, mut outcome) = (Entries::new(facts, page), Ok(()));
+    let mut visit = |cells: &Cells| {
+        if outcome.is_ok() {
+            outcome = entries.add(cells);
+        }
+    };
+    let selects = vec![address.find(""), select_page(facts, &address, page)];
+    let found = link.read_by_index(selects, Some(Scan { statement: 1, visit: &mut visit })).await?;
+    let answer = outcome.map(|()| entries.finish()).map_err(|error| place.blame(error));
+    address.thread_id(&found[0])?.map(|_| answer).transpose()
+}
+
+fn select_page(facts: &Facts, address: &Address, &Page { after, last, limit, .. }: &Page) -> Statement {
+    let run_id = if facts.schema.messages.contains_key("run_id") { "run_id" } else { "NULL" };
+    let order = if last.is_some() { "DESC" } else { "ASC" };
+    let mut select = address.messages(&format!("`position`, type, payload, created_at, {run_id}"), "");
+    select.sql = format!("{} AND `position` > ? ORDER BY `position` {order} LIMIT ?", select.sql);
+    let most = u64::from(i32::MAX.unsigned_abs());
+    select.parameters.push(after.map_or(-1, |after| after.min(most).cast_signed()).into());
+    select.parameters.push((last.or(limit).unwrap_or(usize::MAX) as u64).min(most).cast_signed().into());
+    select
+}
+
+struct Entries<'a> {
+    facts: &'a Facts,
+    page: &'a Page,
+    answer: Pages<'a>,
+    /// The `last` entries are selected backwards, and wait here to be turned round.
+    newest_first: Vec<String>,
+    entry: String,
+    /// The last row's time, as stored and as answered. Neighbours mostly share one.
+    stamp: String,
+    recorded_at: String,
+}
+
+impl<'a> Entries<'a> {
+    fn new(facts: &'a Facts, page: &'a Page) -> Self {
+        let [entry, stamp, recorded_at] = Default::default();
+        Self { facts, page, answer: page.start_answer(), newest_first: Vec::new(), entry, stamp, recorded_at }
+    }
+
+    fn add(&mut self, cells: &Cells) -> Result<()> {
+        let [position, kind, payload, stamp] = [0, 1, 2, 3].map(|column| cells[column].as_deref().unwrap_or_default());
+        if stamp != self.stamp {
+            stamp.clone_into(&mut self.stamp);
+            self.recorded_at = clock::parse(stamp, &self.facts.clock.app_zone).map(time::iso).unwrap_or_default();
+        }
+        let (position, run_id) = (position.parse().unwrap_or(0), cells[4].as_deref().map(Text::new));
+        let render =
+            |message: &[&str]| Row::render(&mut self.entry, position, message, run_id.as_ref(), &self.recorded_at);
+        message::decode(kind, payload, render)
+            .map_err(|error| error.within(format_args!("the message at position {position}")))?;
+        if self.page.last.is_some() {
+            self.newest_first.push(self.entry.clone());
+        } else {
+            self.answer.push(&self.entry);
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Answer {
+        for entry in self.newest_first.into_iter().rev().take(self.page.limit.unwrap_or(usize::MAX)) {
+            self.answer.push(&entry);
+        }
+        self.answer.finish()
+    }
+}
