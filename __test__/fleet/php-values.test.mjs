@@ -5,6 +5,7 @@ import {
   readFileSync,
   rmSync,
   statSync,
+  symlinkSync,
   truncateSync,
   writeFileSync,
 } from 'node:fs';
@@ -28,6 +29,27 @@ beforeEach((context) => {
 
 const textOf = (key) => readFileSync(fileOf(directory, key), 'utf8');
 const nested = (levels) => JSON.parse(`${'{"a":'.repeat(levels)}1${'}'.repeat(levels)}`);
+
+describe('opening', () => {
+  test.for([
+    ['a file', (path) => writeFileSync(path, '')],
+    ['a link to nothing', (path) => symlinkSync('unmounted', path)],
+  ])('refuses a path that is %s, which is no empty store', async ([, plant]) => {
+    const path = join(directory, 'harness');
+    plant(path);
+
+    const { stderr } = await startPhp(path, `$store->get('key');`).exited;
+    expect(stderr).toContain(`IoFailure: ${path}: neither a directory nor a working link to one`);
+  });
+
+  test('follows a link to a directory', async () => {
+    const link = join(scratchDirectory(), 'harness');
+    symlinkSync(directory, link);
+    await startPeer('php', link).ask('put', 'key', { a: 1 });
+
+    expect(await store.get('key')).toEqual({ a: 1 });
+  });
+});
 
 describe('writing', () => {
   test('gives the bytes and the mode that the native store gives', async () => {
@@ -115,6 +137,19 @@ describe('writing', () => {
     expect(await store.get('key')).toEqual({ a: 1 });
   });
 
+  test.for([
+    ['fdatasync', 'the file could not be synced', { old: true }],
+    ['fsync', 'the directory could not be synced', { a: 1 }],
+  ])('says so when %s fails', async ([name, reason, stored]) => {
+    await store.put('key', { old: true });
+    const source = `eval('namespace Prism\\Harness\\Native\\Disk; function ${name}() { return false; }');
+      $store->put('key', ['a' => 1]);`;
+
+    expect((await startPhp(directory, source).exited).stderr).toMatch(new RegExp(`IoFailure: .*${reason}`));
+    expect(await store.get('key')).toEqual(stored);
+    expect(readdirSync(directory)).toHaveLength(1);
+  });
+
   test('makes missing directories, with nothing for other users, and makes them again', async () => {
     const inner = join(directory, 'a', 'b');
     const deep = startPeer('php', inner);
@@ -163,10 +198,12 @@ describe('reading', () => {
     await expect(php.ask('get', 'key')).rejects.toMatchObject({ code: 'IoFailure' });
   });
 
-  test('refuses a file over the size limit', async () => {
+  test.for(['-1', '128M'])('refuses a file over the size limit, with a memory_limit of %s', async (limit) => {
     writeFileSync(fileOf(directory, 'key'), '{}');
     truncateSync(fileOf(directory, 'key'), 257 << 20);
-    await expect(php.ask('get', 'key')).rejects.toThrow('more than 256 MiB');
+    const { stderr } = await startPhp(directory, `ini_set('memory_limit', '${limit}'); $store->get('key');`).exited;
+
+    expect(stderr).toMatch(/UnmappableValue: .*more than 256 MiB/);
   });
 
   test.for([

@@ -36,7 +36,8 @@ final class FileSessionStore implements StoreContract
     public function get(string $key): ?array
     {
         $address = $this->address($key);
-        $text = $this->directory->read($address->document, Envelope::MAX_FILE_BYTES + 1);
+        $checkSize = static fn (int $bytes) => Envelope::checkFileSize($address, $bytes);
+        $text = $this->directory->read($address->document, $checkSize);
 
         return $text === null ? null : Envelope::open($address, $text);
     }

@@ -18,20 +18,29 @@ final class Directory
             throw new InvalidArgumentException('The store needs a directory, and the path is empty.');
         }
         $this->create($path);
+        // PHP reports a name under a file as missing, so every key would read as empty.
+        if (!is_dir($path)) {
+            throw new IoFailure("{$path}: neither a directory nor a working link to one");
+        }
         $this->path = Io::must($path, static fn () => realpath($path));
     }
 
-    /** The file's first `$maxBytes`, or null if there is no such file. */
-    public function read(string $path, int $maxBytes): ?string
+    /**
+     * Null if there is no such file.
+     *
+     * @param Closure(int): void $checkSize Asked before the read, because passing `memory_limit` cannot be caught.
+     */
+    public function read(string $path, Closure $checkSize): ?string
     {
         $file = Io::unless([IoFailure::ENOENT], $path, static fn () => fopen($path, 'rbe'));
         if ($file === null) {
             return null;
         }
-        // PHP allocates the whole length that it is asked for.
-        $length = min($maxBytes, Io::must($path, static fn () => fstat($file))['size'] + 1);
+        $size = Io::must($path, static fn () => fstat($file))['size'];
+        $checkSize($size);
 
-        return Io::must($path, static fn () => stream_get_contents($file, $length));
+        // Never a length of 0, which would skip the read that fails on a directory.
+        return Io::must($path, static fn () => stream_get_contents($file, $size + 1));
     }
 
     /**
@@ -48,8 +57,8 @@ final class Directory
             // Before any content, because the sweeper takes a draft that has some and no OS lock for a dead one.
             flock($file, LOCK_EX | LOCK_NB);
             Io::must($draft, static fn (): bool => fwrite($file, $content) === strlen($content));
-            if ($this->sync) {
-                Io::must($draft, static fn (): bool => fdatasync($file));
+            if ($this->sync && !Io::attempt(static fn (): bool => fdatasync($file))) {
+                throw new IoFailure("{$draft}: the file could not be synced");
             }
             $isPublished = $fence() && Io::must($draft, static fn (): bool => rename($draft, $address->document));
         } finally {
@@ -104,8 +113,12 @@ final class Directory
     /** Makes the changes to a directory's names durable. */
     private function settle(string $directory): void
     {
-        if ($this->sync) {
-            Io::unless([IoFailure::ENOENT], $directory, static fn (): bool => fsync(fopen($directory, 're')));
+        if (!$this->sync) {
+            return;
+        }
+        $handle = Io::unless([IoFailure::ENOENT], $directory, static fn () => fopen($directory, 're'));
+        if ($handle !== null && !Io::attempt(static fn (): bool => fsync($handle))) {
+            throw new IoFailure("{$directory}: the directory could not be synced. If its mount cannot, turn sync off.");
         }
     }
 }

@@ -16,7 +16,7 @@ final class Envelope
     private const MAX_DEPTH = 600;
 
     /** Leaves room for the punctuation round a value of the largest size. */
-    public const MAX_FILE_BYTES = self::MAX_VALUE_BYTES + 1024;
+    private const MAX_FILE_BYTES = self::MAX_VALUE_BYTES + 1024;
 
     private const BYTE_ORDER_MARK = "\u{FEFF}";
 
@@ -39,6 +39,13 @@ final class Envelope
         $expiry = $ttlSeconds === null ? 'null' : sprintf('%.0F', Time::after($ttlSeconds));
 
         return "{\"key\":{$key},\"payload\":{$value},\"expires_at\":{$expiry}}";
+    }
+
+    public static function checkFileSize(Address $address, int $bytes): void
+    {
+        if ($bytes > self::MAX_FILE_BYTES) {
+            throw self::tooLarge($address);
+        }
     }
 
     /** @return array<array-key, mixed>|null Null if the document has expired or has no payload. */
@@ -69,9 +76,6 @@ final class Envelope
     /** @return array<array-key, mixed> */
     private static function decode(Address $address, string $text): array
     {
-        if (strlen($text) > self::MAX_FILE_BYTES) {
-            throw self::tooLarge($address);
-        }
         $json = str_starts_with($text, self::BYTE_ORDER_MARK) ? substr($text, strlen(self::BYTE_ORDER_MARK)) : $text;
         try {
             // The envelope is one more level, and the decoder counts one more than the encoder.
