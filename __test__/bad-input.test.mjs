@@ -1,19 +1,11 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { FileSessionStore, Session, StoreTaskSource, Thread } from 'prism-harness-native';
+import { FileSessionStore, StoreTaskSource, Thread } from 'prism-harness-native';
 import { describe, expect, test } from 'vitest';
 import { rejectsWith, throwsWith } from './support/refusals.mjs';
 import { scratchDirectory } from './support/scratch.mjs';
+import { sessionOn } from './support/sessions.mjs';
 import { BUILT_IN_STORES, DurableMemoryStore, STORES } from './support/stores.mjs';
-
-const sessionOn = (store, options) =>
-  new Session({
-    participant: { type: 'Guest', id: 31 },
-    scope: 'booking',
-    ephemeral: store,
-    durable: store,
-    ...options,
-  });
 
 function circular() {
   const value = {};

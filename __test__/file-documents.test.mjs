@@ -1,14 +1,13 @@
 // What a file store writes, and how it reads files that something else has changed.
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { FileSessionStore, Session, StoreTaskSource, Thread } from 'prism-harness-native';
+import { FileSessionStore, StoreTaskSource, Thread } from 'prism-harness-native';
 import { describe, expect, test, vi } from 'vitest';
 import { rejectsWith } from './support/refusals.mjs';
 import { fileOf, scratchDirectory } from './support/scratch.mjs';
+import { sessionOn } from './support/sessions.mjs';
 import { CountingFileStore } from './support/stores.mjs';
 
-const sessionOn = (store) =>
-  new Session({ participant: { type: 'Guest', id: 1 }, scope: 's', ephemeral: store, durable: store });
 const documentOf = (key, payload, expiresAt = null) => JSON.stringify({ key, payload, expires_at: expiresAt });
 
 function openStore(Store = FileSessionStore, options = {}) {

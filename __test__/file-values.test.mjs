@@ -1,14 +1,13 @@
 // Values that a database may not hold, but a file must; and the limits on size and depth.
 import { readdirSync, truncateSync, writeFileSync } from 'node:fs';
-import { FileSessionStore, Session, StoreTaskSource, Thread } from 'prism-harness-native';
+import { FileSessionStore, StoreTaskSource, Thread } from 'prism-harness-native';
 import { describe, expect, test } from 'vitest';
 import { rejectsWith } from './support/refusals.mjs';
 import { fileOf, scratchDirectory } from './support/scratch.mjs';
+import { sessionOn } from './support/sessions.mjs';
 import { CountingFileStore, DurableMemoryStore } from './support/stores.mjs';
 
 const MIB = 2 ** 20;
-const sessionOn = (store) =>
-  new Session({ participant: { type: 'Guest', id: 1 }, scope: 's', ephemeral: store, durable: store });
 const nested = (levels) => JSON.parse(`${'{"in":'.repeat(levels - 1)}{}${'}'.repeat(levels - 1)}`);
 
 describe.each([

@@ -1,15 +1,11 @@
-import { MemorySessionStore, Session } from 'prism-harness-native';
+import { MemorySessionStore } from 'prism-harness-native';
 import { describe, expect, test } from 'vitest';
 import { holding } from './support/holding.mjs';
 import { rejectsWith, throwsWith } from './support/refusals.mjs';
+import { sessionOn } from './support/sessions.mjs';
 import { STORES } from './support/stores.mjs';
 
 const ISO_TIME = expect.stringMatching(/^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$/);
-
-function sessionOn(store, options = {}) {
-  const address = { participant: { type: 'Guest', id: 31 }, scope: 'booking' };
-  return new Session({ ...address, ephemeral: store, durable: store, ...options });
-}
 
 describe('addressing', () => {
   const keyOf = (type, id, scope) => sessionOn(new MemorySessionStore(), { participant: { type, id }, scope }).key();
@@ -23,7 +19,7 @@ describe('addressing', () => {
 
   test('the participant and scope are the ones given', () => {
     const participant = { type: 'Guest', id: 'g-2' };
-    const session = sessionOn(new MemorySessionStore(), { participant });
+    const session = sessionOn(new MemorySessionStore(), { participant, scope: 'booking' });
     expect(session.participant).toBe(participant);
     expect(session.scope).toBe('booking');
   });
@@ -57,8 +53,8 @@ describe.each(STORES)('$name', ({ open }) => {
     await sessionOn(store).usingMode('browse');
     const others = [
       { scope: 'billing' },
-      { participant: { type: 'Guest', id: 32 } },
-      { participant: { type: 'Host', id: 31 } },
+      { participant: { type: 'Guest', id: 8 } },
+      { participant: { type: 'Host', id: 7 } },
     ];
     for (const other of others) expect(await sessionOn(store, other).mode()).toBeNull();
   });

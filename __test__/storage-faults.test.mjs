@@ -2,20 +2,21 @@
 // second process are covered on every store, in the tests of stores, sessions and tasks.
 import { existsSync, readdirSync, readFileSync, unlinkSync, utimesSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { FileSessionStore, MemorySessionStore, PrismHarness, Session } from 'prism-harness-native';
+import { FileSessionStore, MemorySessionStore, PrismHarness } from 'prism-harness-native';
 import { describe, expect, test } from 'vitest';
 import { holding } from './support/holding.mjs';
 import { startNode } from './support/processes.mjs';
 import { rejectsWith } from './support/refusals.mjs';
 import { fileOf, scratchDirectory } from './support/scratch.mjs';
+import { sessionOn } from './support/sessions.mjs';
 
 const PRELUDE = `
   import * as fs from 'node:fs';
   import { createInterface } from 'node:readline';
   import { setTimeout as sleep } from 'node:timers/promises';
+  import { sessionOn } from '${new URL('support/sessions.mjs', import.meta.url)}';
   const store = new harness.FileSessionStore(input.directory, { sync: false });
-  const open = (ephemeral = store) =>
-    new harness.Session({ participant: { type: 'Guest', id: 1 }, scope: 's', ephemeral, durable: store });
+  const open = (changes) => sessionOn(store, changes);
   const cues = createInterface({ input: process.stdin })[Symbol.asyncIterator]();
   const pause = () => (console.log('paused'), cues.next());
 `;
@@ -23,8 +24,7 @@ const PRELUDE = `
 function openStore() {
   const directory = scratchDirectory();
   const store = new FileSessionStore(directory, { sync: false });
-  const open = () =>
-    new Session({ participant: { type: 'Guest', id: 1 }, scope: 's', ephemeral: store, durable: store });
+  const open = () => sessionOn(store);
   return { directory, store, open, lockFile: fileOf(directory, 'oven', '.json.lock') };
 }
 
@@ -246,14 +246,19 @@ describe('locks', () => {
   });
 
   test('session.lock excludes another process when the ephemeral slot is in memory', async () => {
-    const { directory } = openStore();
-    const holder = startRacers(1, directory, `await open(new harness.MemorySessionStore()).lock(pause);`);
+    const { directory, open } = openStore();
+    const { participant, scope } = open();
+    const holder = startRacers(
+      1,
+      directory,
+      `await open({ ephemeral: new harness.MemorySessionStore() }).lock(pause);`,
+    );
     const session = new PrismHarness({
       drivers: { memory: () => new MemorySessionStore(), files: () => new FileSessionStore(directory) },
       stores: { ephemeral: 'memory', durable: 'files' },
     })
-      .for({ type: 'Guest', id: 1 })
-      .session('s');
+      .for(participant)
+      .session(scope);
     await holder.paused();
     await rejectsWith(
       'session_locked',

@@ -1,5 +1,6 @@
-import { Session, StoreTaskSource } from 'prism-harness-native';
+import { StoreTaskSource } from 'prism-harness-native';
 import { describe, expect, test } from 'vitest';
+import { sessionOn } from './support/sessions.mjs';
 import { STORES } from './support/stores.mjs';
 
 const VALUES = {
@@ -22,12 +23,7 @@ const VALUES = {
 describe.each(STORES)('$name', ({ open }) => {
   test.each(Object.entries(VALUES))('keeps %s as JSON has it', async (_, value) => {
     const store = await open();
-    const session = new Session({
-      participant: { type: 'Guest', id: 1 },
-      scope: 's',
-      ephemeral: store,
-      durable: store,
-    });
+    const session = sessionOn(store);
     await store.put('shelf', value);
     // The second edit of each rewrites the document that holds the first.
     for (const name of ['first', 'second']) {

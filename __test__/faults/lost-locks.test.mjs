@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { FileSessionStore, StoreTaskSource } from 'prism-harness-native';
 import { describe, expect, test } from 'vitest';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
+import { sessionOn } from '../support/sessions.mjs';
 import { startHolder, tryLock } from './support/contenders.mjs';
-import { sessionOn } from './support/sessions.mjs';
 import { STORES } from './support/stores.mjs';
 
 const LOST = { name: 'HarnessError', code: 'session_lock_lost' };

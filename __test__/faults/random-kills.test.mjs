@@ -8,8 +8,8 @@ import { afterAll, expect, test } from 'vitest';
 import { start, startNode } from '../support/processes.mjs';
 import { seeded } from '../support/random.mjs';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
+import { sessionOn } from '../support/sessions.mjs';
 import { kill, stop, tryLock, until } from './support/contenders.mjs';
-import { sessionOn } from './support/sessions.mjs';
 
 const IS_SOAK = process.env.PRISM_SOAK === '1';
 const [ROUNDS, KILLS_PER_ROUND] = IS_SOAK ? [20, 51] : [2, 12];
@@ -72,7 +72,7 @@ async function expectWritesKept(store, noted) {
   const session = sessionOn(store);
   expectTasksKept((await store.get(`${session.key()}:tasks`)).tasks, noted);
   await expectThreadKept(session.thread(), noted('document'));
-  await expectThreadKept(sessionOn(store, 'log').thread(), noted('log'));
+  await expectThreadKept(sessionOn(store, { scope: 'log' }).thread(), noted('log'));
   for (const { token } of noted('state')) expect(await session.capability(token), token).toEqual({});
   expect(await session.model()).toMatch(/^round/);
   for (const key of ['store-lock', 'session-lock']) {
@@ -82,7 +82,7 @@ async function expectWritesKept(store, noted) {
 }
 
 async function expectKeysFree(store, directory) {
-  const [main, log] = [sessionOn(store).key(), sessionOn(store, 'log').key()];
+  const [main, log] = [sessionOn(store).key(), sessionOn(store, { scope: 'log' }).key()];
   const parts = ['tasks', 'thread', 'durable', 'ephemeral'].map((part) => `${main}:${part}`);
   for (const key of ['store-lock', main, `${log}:thread`, ...parts]) {
     expect(await tryLock(store, key, 5), key).toBe('entered');

@@ -2,14 +2,14 @@
 import { appendFileSync } from 'node:fs';
 import { FileSessionStore } from 'prism-harness-native';
 import { seeded } from '../../support/random.mjs';
-import { sessionOn } from './sessions.mjs';
+import { sessionOn } from '../../support/sessions.mjs';
 
 const { directory, journal, name, sync } = JSON.parse(process.argv[2]);
 const HOUR = 3600;
 const store = new FileSessionStore(directory, { sync });
 const session = sessionOn(store);
 const tasks = session.tasks();
-const logThread = sessionOn(new FileSessionStore(directory, { sync, threads: 'log' }), 'log').thread();
+const logThread = sessionOn(new FileSessionStore(directory, { sync, threads: 'log' }), { scope: 'log' }).thread();
 const random = seeded(name);
 
 const note = (kind, facts) => appendFileSync(journal, `${JSON.stringify({ kind, worker: name, ...facts })}\n`);
