@@ -7,8 +7,7 @@ import { rejectsWith } from './support/refusals.mjs';
 import { fileOf, scratchDirectory } from './support/scratch.mjs';
 import { sessionOn } from './support/sessions.mjs';
 import { CountingFileStore } from './support/stores.mjs';
-
-const documentOf = (key, payload, expiresAt = null) => JSON.stringify({ key, payload, expires_at: expiresAt });
+import { documentText } from './support/values.mjs';
 
 function openStore(Store = FileSessionStore, options = {}) {
   const directory = scratchDirectory();
@@ -73,7 +72,7 @@ describe('writing', () => {
 describe('reading', () => {
   test('an expired file reads as null and is left where it is', async () => {
     const { store, file } = openStore();
-    writeFileSync(file('shelf'), documentOf('shelf', { jars: 1 }, Date.now() - 1));
+    writeFileSync(file('shelf'), documentText('shelf', { jars: 1 }, Date.now() - 1));
     expect(await store.get('shelf')).toBeNull();
     expect(existsSync(file('shelf'))).toBe(true);
   });
@@ -82,7 +81,7 @@ describe('reading', () => {
     const { store, file } = openStore();
     await store.put('shelf', { jars: 100 });
     for (let jars = 101; jars < 300; jars++) {
-      writeFileSync(file('shelf'), documentOf('shelf', { jars }));
+      writeFileSync(file('shelf'), documentText('shelf', { jars }));
       expect(await store.get('shelf')).toEqual({ jars });
     }
   });
@@ -116,13 +115,13 @@ const REFORMATS = {
 const DAMAGE = {
   empty: '',
   'cut short': '{"key":"k","payload":{"tasks":[',
-  'followed by more text': `${documentOf('k', {})}}`,
+  'followed by more text': `${documentText('k', {})}}`,
   zeroed: '\0'.repeat(64),
   'a list': '[]',
   'a bare null': 'null',
   'a number split by a line break': '{"key":"k","payload":{"jars":1\n2},"expires_at":null}',
-  'not UTF-8': Buffer.from(documentOf('k', { name: 'é' }), 'latin1'),
-  'UTF-16': Buffer.from(`\ufeff${documentOf('k', {})}`, 'utf16le'),
+  'not UTF-8': Buffer.from(documentText('k', { name: 'é' }), 'latin1'),
+  'UTF-16': Buffer.from(`\ufeff${documentText('k', {})}`, 'utf16le'),
   'nothing but open brackets': `{"payload":{"x":${'['.repeat(200_000)}`,
 };
 
@@ -210,10 +209,10 @@ describe.each([
     };
     for (const [part, edit] of Object.entries(edits)) {
       const key = `${session.key()}:${part}`;
-      writeFileSync(file(key), documentOf(key, 'encoded twice'));
+      writeFileSync(file(key), documentText(key, 'encoded twice'));
       expect(await store.get(key)).toBeNull();
       await rejectsWith('unmappable_content', edit());
-      expect(readFileSync(file(key), 'utf8')).toBe(documentOf(key, 'encoded twice'));
+      expect(readFileSync(file(key), 'utf8')).toBe(documentText(key, 'encoded twice'));
     }
   });
 

@@ -6,9 +6,9 @@ import { rejectsWith } from './support/refusals.mjs';
 import { fileOf, scratchDirectory } from './support/scratch.mjs';
 import { sessionOn } from './support/sessions.mjs';
 import { CountingFileStore, DurableMemoryStore } from './support/stores.mjs';
+import { nested } from './support/values.mjs';
 
 const MIB = 2 ** 20;
-const nested = (levels) => JSON.parse(`${'{"in":'.repeat(levels - 1)}{}${'}'.repeat(levels - 1)}`);
 
 describe.each([
   ['file store', () => new FileSessionStore(scratchDirectory(), { sync: false })],

@@ -4,13 +4,12 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FileSessionStore } from 'prism-harness-native';
 import { expect, test } from 'vitest';
+import { DEAD_PID } from '../support/owner-records.mjs';
 import { startNode } from '../support/processes.mjs';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
 import { kill, startHolder, stop, tryLock, until } from './support/contenders.mjs';
 
-/** Above the largest pid that Linux gives out. */
-const DEAD = 2 ** 22 + 1;
-const ALIVE = process.pid;
+const LIVE_PID = process.pid;
 
 function plant(directory, ending, idleSeconds, content = '{"key"') {
   const path = fileOf(directory, 'key', ending);
@@ -22,20 +21,20 @@ function plant(directory, ending, idleSeconds, content = '{"key"') {
 
 /** A sweep runs in the background and in directory order, so baits on all sides show that it has been through. */
 async function sweep(directory) {
-  const baits = Array.from({ length: 30 }, (_, index) => plant(directory, `.json.${DEAD}.${index}00.tmp`, 7200));
+  const baits = Array.from({ length: 30 }, (_, index) => plant(directory, `.json.${DEAD_PID}.${index}00.tmp`, 7200));
   await new FileSessionStore(directory).put('other', {});
   await until(() => !baits.some(existsSync));
   await sleep(20);
 }
 
 test.for([
-  ['ours, from a dead process', `.json.${DEAD}.ab.native.tmp`, 0],
-  ['ours, from a dead process whose pid is in use again', `.json.${ALIVE}.ab.native.tmp`, 0],
-  ['ours, of a log', `.jsonl.${DEAD}.ab.native.tmp`, 0],
-  ['ours, empty and idle', `.json.${DEAD}.ab.native.tmp`, 120, ''],
-  ["TypeScript's, idle and from a dead process", `.json.${DEAD}.1.tmp`, 120],
-  ["Python's, idle and from a dead process", `.${DEAD}.1.tmp`, 120],
-  ['hours old, whoever has the pid', `.json.${ALIVE}.1.tmp`, 7200],
+  ['ours, from a dead process', `.json.${DEAD_PID}.ab.native.tmp`, 0],
+  ['ours, from a dead process whose pid is in use again', `.json.${LIVE_PID}.ab.native.tmp`, 0],
+  ['ours, of a log', `.jsonl.${DEAD_PID}.ab.native.tmp`, 0],
+  ['ours, empty and idle', `.json.${DEAD_PID}.ab.native.tmp`, 120, ''],
+  ["TypeScript's, idle and from a dead process", `.json.${DEAD_PID}.1.tmp`, 120],
+  ["Python's, idle and from a dead process", `.${DEAD_PID}.1.tmp`, 120],
+  ['hours old, whoever has the pid', `.json.${LIVE_PID}.1.tmp`, 7200],
   ["a later release's index, hours old", '.jsonl.0c0ffee0-0000-4000-8000-000000000000.index.tmp', 7200],
 ])('a draft is swept: %s', async ([, ...draft]) => {
   const directory = scratchDirectory();
@@ -46,9 +45,9 @@ test.for([
 });
 
 test.for([
-  ['ours, just created by what may be a process in another container', `.json.${DEAD}.ab.native.tmp`, 0, ''],
-  ["a peer's, fresh from what may be a process in another container", `.json.${DEAD}.1.tmp`, 0],
-  ["a peer's, idle but from a live process", `.json.${ALIVE}.1.tmp`, 120],
+  ['ours, just created by what may be a process in another container', `.json.${DEAD_PID}.ab.native.tmp`, 0, ''],
+  ["a peer's, fresh from what may be a process in another container", `.json.${DEAD_PID}.1.tmp`, 0],
+  ["a peer's, idle but from a live process", `.json.${LIVE_PID}.1.tmp`, 120],
   ["not a draft's name", '-notes.tmp', 7200],
 ])('a file is kept: %s', async ([, ...draft]) => {
   const directory = scratchDirectory();
@@ -94,7 +93,7 @@ test("reclaiming a dead holder's lock makes the next write sweep again", async (
   const store = new FileSessionStore(directory);
   await sweep(directory);
   await kill(await startHolder(directory, 'key'));
-  const draft = plant(directory, `.json.${DEAD}.ab.native.tmp`, 0);
+  const draft = plant(directory, `.json.${DEAD_PID}.ab.native.tmp`, 0);
 
   expect(await tryLock(store, 'key', 0)).toBe('entered');
   await store.put('key', {});

@@ -3,7 +3,8 @@ import { appendFileSync, existsSync, readdirSync, readFileSync, writeFileSync } 
 import { Thread } from 'prism-harness-native';
 import { describe, expect, test } from 'vitest';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
-import { documentText, entryAt, indexText, logText, positionsTo, RECORDED_AT } from './support/logs.mjs';
+import { documentText } from '../support/values.mjs';
+import { entryAt, indexText, logText, positionsTo, RECORDED_AT } from './support/logs.mjs';
 import { STORES } from './support/stores.mjs';
 
 const BOM = '\uFEFF';

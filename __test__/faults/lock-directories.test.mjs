@@ -1,36 +1,12 @@
 // Later releases lock with a directory. Time never frees one: only proof that its owner, on this host, is done.
-import {
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  readlinkSync,
-  rmSync,
-  symlinkSync,
-  writeFileSync,
-} from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { FileSessionStore } from 'prism-harness-native';
 import { expect, test } from 'vitest';
+import { DEAD_PID, host, NONCE, owner, RECORD } from '../support/owner-records.mjs';
 import { start, startNode } from '../support/processes.mjs';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
 import { kill, startWaiter, stop, tryLock } from './support/contenders.mjs';
-
-const NONCE = '0123456789abcdef'.repeat(2);
-const RECORD = `owner-${NONCE}.json`;
-
-/** Above the largest pid that Linux gives out. */
-const DEAD = 2 ** 22 + 1;
-
-const HERE = {
-  platform: 'linux',
-  boot_id: readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim().toLowerCase(),
-  pid_namespace: readlinkSync('/proc/self/ns/pid'),
-};
-
-/** A dead owner on this host, long expired, but for `changes`. */
-const owner = (changes) =>
-  `${JSON.stringify({ version: 2, pid: DEAD, identity: HERE, nonce: NONCE, released: false, expires_at: 1, ...changes })}\n`;
 
 function lockedWith(files) {
   const directory = scratchDirectory();
@@ -55,20 +31,20 @@ test.for([
 
 test.for([
   ['its owner lives, however long expired', owner({ pid: process.pid })],
-  ['it is from another boot', owner({ identity: { ...HERE, boot_id: '00000000-0000-4000-8000-000000000000' } })],
-  ['it is from another container', owner({ identity: { ...HERE, pid_namespace: 'pid:[1]' } })],
-  ['it was released in another container', owner({ released: true, identity: { ...HERE, pid_namespace: 'pid:[1]' } })],
-  ['it is from another platform', owner({ identity: { ...HERE, platform: 'darwin' } })],
-  ['its identity is unknown', owner({ identity: { ...HERE, boot_id: 'unknown', pid_namespace: null } })],
-  ['its identity has an extra key', owner({ identity: { ...HERE, host: 'a' } })],
-  ['its identity is a list', owner({ identity: Object.values(HERE) })],
+  ['it is from another boot', owner({ identity: host({ boot_id: '00000000-0000-4000-8000-000000000000' }) })],
+  ['it is from another container', owner({ identity: host({ pid_namespace: 'pid:[1]' }) })],
+  ['it was released in another container', owner({ released: true, identity: host({ pid_namespace: 'pid:[1]' }) })],
+  ['it is from another platform', owner({ identity: host({ platform: 'darwin' }) })],
+  ['its identity is unknown', owner({ identity: host({ boot_id: 'unknown', pid_namespace: null }) })],
+  ['its identity has an extra key', owner({ identity: host({ host: 'a' }) })],
+  ['its identity is a list', owner({ identity: Object.values(host()) })],
   ['its record has another version', owner({ version: 3 })],
   ['its record has an extra key', owner({ host: 'a' })],
   ['its record lacks a key', owner({ expires_at: undefined })],
   ['its record repeats a key', owner().replace('{', '{"released":false,')],
   ['its record has a fraction', owner({ expires_at: 1.5 })],
   ['its pid is 0', owner({ pid: 0 })],
-  ['its pid is negative', owner({ pid: -DEAD })],
+  ['its pid is negative', owner({ pid: -DEAD_PID })],
   ["its nonce is not the file's", owner({ nonce: 'f'.repeat(32) })],
   ['its record has no final line feed', owner().trimEnd()],
   ['its record is too long', ' '.repeat(4096) + owner()],

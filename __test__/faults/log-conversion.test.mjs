@@ -4,7 +4,8 @@ import { FileSessionStore, Thread } from 'prism-harness-native';
 import { expect, test } from 'vitest';
 import { startNode } from '../support/processes.mjs';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
-import { documentText, entryAt, logText, positionsTo } from './support/logs.mjs';
+import { documentText } from '../support/values.mjs';
+import { entryAt, logText, positionsTo } from './support/logs.mjs';
 
 const LENGTH = 20;
 

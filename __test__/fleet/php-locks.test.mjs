@@ -1,18 +1,9 @@
-import {
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  readlinkSync,
-  rmSync,
-  statSync,
-  utimesSync,
-  writeFileSync,
-} from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FileSessionStore } from 'prism-harness-native';
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
+import { host, NONCE, owner, RECORD } from '../support/owner-records.mjs';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
 import { HOUR, startFleet, startPeer, startPhp } from './peers.mjs';
 import { needPhp } from './programs.mjs';
@@ -186,22 +177,6 @@ describe('PHP and the native store agree on', () => {
   });
 
   describe.runIf(process.platform === 'linux')('a lock directory', () => {
-    const NONCE = 'c0ffee'.padEnd(32, '0');
-    const RECORD = `owner-${NONCE}.json`;
-    // Linux gives no process a pid above 2 ** 22.
-    const DEAD_PID = 2 ** 22 + 1;
-
-    function owner(members = {}, identityMembers = {}) {
-      const identity = {
-        platform: 'linux',
-        boot_id: readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim(),
-        pid_namespace: readlinkSync('/proc/self/ns/pid'),
-        ...identityMembers,
-      };
-      const record = { version: 2, pid: DEAD_PID, identity, nonce: NONCE, released: false, expires_at: 1, ...members };
-      return `${JSON.stringify(record)}\n`;
-    }
-
     function plant(files) {
       mkdirSync(lockPath);
       for (const [name, content] of Object.entries(files)) writeFileSync(join(lockPath, name), content);
@@ -213,8 +188,8 @@ describe('PHP and the native store agree on', () => {
       ['of an owner who died releasing', () => ({ [RECORD]: owner(), [`owner-${NONCE}.release.tmp`]: '' }), true],
       ['that a live owner released', () => ({ [RECORD]: owner({ pid: process.pid, released: true }) }), true],
       ['of a live owner, long expired', () => ({ [RECORD]: owner({ pid: process.pid }) }), false],
-      ['from another boot', () => ({ [RECORD]: owner({}, { boot_id: 'unknown' }) }), false],
-      ['from another container', () => ({ [RECORD]: owner({}, { pid_namespace: 'pid:[1]' }) }), false],
+      ['from another boot', () => ({ [RECORD]: owner({ identity: host({ boot_id: 'unknown' }) }) }), false],
+      ['from another container', () => ({ [RECORD]: owner({ identity: host({ pid_namespace: 'pid:[1]' }) }) }), false],
       ['with another nonce', () => ({ [RECORD]: owner({ nonce: '0'.repeat(32) }) }), false],
       ['with an extra member', () => ({ [RECORD]: owner({ note: 1 }) }), false],
       ['with a repeated member', () => ({ [RECORD]: owner().replace('{', '{"pid":1,') }), false],

@@ -3,6 +3,7 @@ import { DatabaseSessionStore, RedisSessionStore } from 'prism-harness-native';
 import { describe, expect, test } from 'vitest';
 import { rejectsWith, throwsWith } from '../support/refusals.mjs';
 import { ALL_KINDS, available, emptyStore, freshDatabase, openStore } from '../support/servers.mjs';
+import { nested } from '../support/values.mjs';
 import { contentsOf, said, sessionOn } from './support/sessions.mjs';
 
 const HOSTILE_TEXTS = [
@@ -59,7 +60,6 @@ describe.each(ALL_KINDS)('%s', (kind) => {
 
   test('a value may nest as deep as PHP reads, and no deeper', async () => {
     const store = await emptyStore(kind);
-    const nested = (depth) => (depth === 1 ? {} : { in: nested(depth - 1) });
     await store.put('shelf', nested(511));
     await rejectsWith('limit_exceeded', store.put('shelf', nested(512)));
     expect(await store.get('shelf')).toEqual(nested(511));

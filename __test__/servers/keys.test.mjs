@@ -2,6 +2,7 @@
 import { describe, expect, test } from 'vitest';
 import { rejectsWith } from '../support/refusals.mjs';
 import { available, freshDatabase, openStore, SQL_KINDS } from '../support/servers.mjs';
+import { nested } from '../support/values.mjs';
 import { contentsOf, said, sessionOn } from './support/sessions.mjs';
 import { migrate } from './support/sql.mjs';
 
@@ -69,7 +70,6 @@ describe.runIf(available('mariadb'))("an app's case-insensitive MariaDB tables",
 
   test('refuse a value that nests deeper than their JSON column', async () => {
     const store = await appStore('mariadb');
-    const nested = (depth) => (depth === 1 ? {} : { in: nested(depth - 1) });
     await store.put('shelf', nested(31));
     await rejectsWith('limit_exceeded', store.put('shelf', nested(32)));
     expect(await store.get('shelf')).toEqual(nested(31));

@@ -18,8 +18,6 @@ export const logText = (count, ending = '\n') =>
     .map((position) => JSON.stringify(entryAt(position)) + ending)
     .join('');
 
-export const documentText = (key, payload) => JSON.stringify({ key, payload, expires_at: null });
-
 /** The index that would say that the log, as it is now, has `count` entries. */
 export function indexText(log, count, changes = {}) {
   const { size, mtimeMs, ctimeMs, ino, dev } = statSync(log);
