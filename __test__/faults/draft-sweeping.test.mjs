@@ -5,9 +5,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { FileSessionStore } from 'prism-harness-native';
 import { expect, test } from 'vitest';
 import { DEAD_PID } from '../support/owner-records.mjs';
-import { startNode } from '../support/processes.mjs';
+import { kill, startNode } from '../support/processes.mjs';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
-import { kill, startHolder, stop, tryLock, until } from './support/contenders.mjs';
+import { startHolder, stop, tryLock, until } from './support/contenders.mjs';
 
 const LIVE_PID = process.pid;
 
@@ -75,17 +75,15 @@ test("a stopped writer's draft is kept however old it looks, and its write then 
   expect(await writer.exited).toMatchObject({ code: 0, stderr: '' });
 });
 
-async function stopInsideAWrite(writer, directory) {
-  let draft;
-  await until(async () => {
+/** Gives the draft's path. */
+function stopInsideAWrite(writer, directory) {
+  return until(async () => {
     writer.child.kill('SIGCONT');
     await sleep(3);
     await stop(writer);
     const paths = readdirSync(directory).map((name) => join(directory, name));
-    draft = paths.find((path) => path.endsWith('.tmp') && statSync(path).size > 0);
-    return draft !== undefined;
+    return paths.find((path) => path.endsWith('.tmp') && statSync(path).size > 0);
   });
-  return draft;
 }
 
 test("reclaiming a dead holder's lock makes the next write sweep again", async () => {

@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { FileSessionStore } from 'prism-harness-native';
 import { expect, test } from 'vitest';
 import { DEAD_PID, host, NONCE, owner, RECORD } from '../support/owner-records.mjs';
-import { start, startNode } from '../support/processes.mjs';
+import { kill, runTogether, start, startNode } from '../support/processes.mjs';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
-import { kill, startWaiter, stop, tryLock } from './support/contenders.mjs';
+import { startWaiter, stop, tryLock } from './support/contenders.mjs';
 
 function lockedWith(files) {
   const directory = scratchDirectory();
@@ -104,9 +104,7 @@ test('processes that race to reclaim the same directories enter one at a time', 
       { directory, keys },
     ),
   );
-  await Promise.all(racers.map(({ line }) => line()));
-  for (const { child } of racers) child.stdin.end();
-  for (const { exited } of racers) expect(await exited).toMatchObject({ code: 0, stderr: '' });
+  await runTogether(racers);
 
   const store = new FileSessionStore(directory);
   for (const key of keys) expect(await store.get(key)).toEqual({ count: racers.length });

@@ -1,9 +1,9 @@
 // Every wait here is an hour long, so a waiter that enters was not let in by its last try at the deadline.
 import { FileSessionStore } from 'prism-harness-native';
 import { expect, test } from 'vitest';
-import { startNode } from '../support/processes.mjs';
+import { kill, startNode } from '../support/processes.mjs';
 import { scratchDirectory } from '../support/scratch.mjs';
-import { hold, HOUR, kill, startHolder, startWaiter, stop, tryLock } from './support/contenders.mjs';
+import { hold, HOUR, startHolder, startWaiter, stop, tryLock } from './support/contenders.mjs';
 
 async function orderOfService(freeTheKey) {
   const directory = scratchDirectory();

@@ -2,7 +2,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { FileSessionStore, Thread } from 'prism-harness-native';
 import { expect, test } from 'vitest';
-import { startNode } from '../support/processes.mjs';
+import { runTogether, startNode } from '../support/processes.mjs';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
 import { documentText } from '../support/values.mjs';
 import { entryAt, logText, positionsTo } from './support/logs.mjs';
@@ -63,9 +63,7 @@ test('writers that start logs and writers that do not fill one thread with no ga
       { directory, keys, threads },
     ),
   );
-  await Promise.all(writers.map(({ line }) => line()));
-  for (const { child } of writers) child.stdin.end();
-  for (const { exited } of writers) expect(await exited).toMatchObject({ code: 0, stderr: '' });
+  await runTogether(writers);
 
   for (const key of keys) {
     const entries = await new Thread(new FileSessionStore(directory), key).messages();

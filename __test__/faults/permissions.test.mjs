@@ -3,9 +3,9 @@ import { constants } from 'node:os';
 import { join } from 'node:path';
 import { FileSessionStore, StoreTaskSource, Thread } from 'prism-harness-native';
 import { expect, onTestFinished, test } from 'vitest';
-import { startNode } from '../support/processes.mjs';
+import { kill, startNode } from '../support/processes.mjs';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
-import { kill, startHolder, startWaiter, stop } from './support/contenders.mjs';
+import { startHolder, startWaiter, stop } from './support/contenders.mjs';
 import { isRoot, testNeeding } from './support/prerequisites.mjs';
 import { REPORT } from './support/refusals.mjs';
 

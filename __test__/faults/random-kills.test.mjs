@@ -5,11 +5,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { FileSessionStore } from 'prism-harness-native';
 import { afterAll, expect, test } from 'vitest';
-import { start, startNode } from '../support/processes.mjs';
+import { kill, start, startNode } from '../support/processes.mjs';
 import { seeded } from '../support/random.mjs';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
 import { sessionOn } from '../support/sessions.mjs';
-import { kill, stop, tryLock, until } from './support/contenders.mjs';
+import { stop, tryLock, until } from './support/contenders.mjs';
 
 const IS_SOAK = process.env.PRISM_SOAK === '1';
 const [ROUNDS, KILLS_PER_ROUND] = IS_SOAK ? [20, 51] : [2, 12];

@@ -3,9 +3,9 @@ import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from
 import { join } from 'node:path';
 import { FileSessionStore } from 'prism-harness-native';
 import { describe, expect } from 'vitest';
-import { startNode } from '../support/processes.mjs';
+import { kill, runTogether, startNode } from '../support/processes.mjs';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
-import { hold, HOUR, isQueued, kill, startHolder, startWaiter, tryLock, until } from './support/contenders.mjs';
+import { hold, HOUR, isQueued, startHolder, startWaiter, tryLock, until } from './support/contenders.mjs';
 import { testNeeding } from './support/prerequisites.mjs';
 
 const LIBRARY = ['', ...(existsSync('/usr/lib') ? readdirSync('/usr/lib') : [])]
@@ -87,10 +87,7 @@ describe.for([
       await process.stdin.toArray();
       for (let round = 0; round < 200; round++) await store.withLock('key', increment, 10, 600);`;
     const writers = [startNode(source, directory, { env }), startNode(source, directory)];
-    await Promise.all(writers.map(({ line }) => line()));
-    for (const { child } of writers) child.stdin.end();
-
-    for (const { exited } of writers) expect(await exited).toMatchObject({ code: 0, stderr: '' });
+    await runTogether(writers);
     expect(await new FileSessionStore(directory).get('key')).toEqual({ count: 400 });
   });
 });

@@ -10,7 +10,7 @@
 // TS 0.0.0 and Python remove a lock by name once its stamp has passed, and release by name too, so a
 // holder stalled past its ttl lets two workers in. Except in `lock`, they and PHP stamp an hour ahead.
 import { fileURLToPath, pathToFileURL } from 'node:url';
-import { start } from '../support/processes.mjs';
+import { commanded, start } from '../support/processes.mjs';
 import { sharedPath } from '../support/shared.mjs';
 import { needPhp, needPython, VENV_PYTHON } from './programs.mjs';
 
@@ -53,20 +53,8 @@ export function need(context, ports) {
   for (const port of ports) PORTS[port].need(context);
 }
 
-/** `ask` gives the command's result, or rejects with its `code` and `message`. */
 export function startPeer(port, directory, options) {
-  const { child, line, exited } = PORTS[port].start(directory, options);
-  const ask = async (command, ...values) => {
-    child.stdin.write(`${JSON.stringify([command, values])}\n`);
-    const reply = JSON.parse(await line());
-    if ('value' in reply) return reply.value;
-    throw Object.assign(new Error(reply.message), reply);
-  };
-  const kill = () => {
-    child.kill('SIGKILL');
-    return exited;
-  };
-  return { port, child, ask, kill };
+  return { port, ...commanded(PORTS[port].start(directory, options)) };
 }
 
 /** Starts the workers, and waits until each answers. */

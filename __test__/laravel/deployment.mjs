@@ -4,7 +4,7 @@ import { writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { PrismHarness } from 'prism-harness-native';
 import { requirement } from '../fleet/programs.mjs';
-import { start, startNode } from '../support/processes.mjs';
+import { commanded, start, startNode } from '../support/processes.mjs';
 import { ALL_KINDS, freshDatabase, openStore } from '../support/servers.mjs';
 
 const MAIN = fileURLToPath(new URL('app/main.php', import.meta.url));
@@ -41,17 +41,7 @@ function connectionTo({ kind, path, host, port, user, password, name, options },
     : { ...server, driver: 'mysql', charset: 'utf8mb4', collation: 'utf8mb4_unicode_ci', strict: true };
 }
 
-function startApp(settings) {
-  const { child, line, exited } = start('php', ['-d', 'display_errors=stderr', MAIN, JSON.stringify(settings)]);
-  const ask = async (command, ...values) => {
-    child.stdin.write(`${JSON.stringify([command, values])}\n`);
-    const reply = JSON.parse(await line());
-    if ('value' in reply) return reply.value;
-    throw Object.assign(new Error(reply.message), reply);
-  };
-  const kill = () => (child.kill('SIGKILL'), exited);
-  return { ask, kill };
-}
+const startApp = (settings) => commanded(start('php', ['-d', 'display_errors=stderr', MAIN, JSON.stringify(settings)]));
 
 /**
  * `migration` is the last that the app has run; with null, Node creates the tables. `startWorker` runs a

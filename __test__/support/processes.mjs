@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
-import { onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 
 export const PROJECT = fileURLToPath(new URL('../..', import.meta.url));
 
@@ -37,4 +37,35 @@ export function startNode(source, input = null, options = {}) {
     ['--input-type=module', '-e', `${prelude}\n${source}`, JSON.stringify(input)],
     options,
   );
+}
+
+/** Gives the program's `exited`. */
+export function kill({ child, exited }) {
+  child.kill('SIGKILL');
+  return exited;
+}
+
+/**
+ * For programs that print a line and then wait for their input to end: lets them all go at one moment, and
+ * expects each to succeed. Gives what they print after that.
+ */
+export async function runTogether(programs) {
+  await Promise.all(programs.map(({ line }) => line()));
+  for (const { child } of programs) child.stdin.end();
+  for (const { exited } of programs) expect(await exited).toMatchObject({ code: 0, stderr: '' });
+  return programs.flatMap(({ lines }) => lines.slice(1));
+}
+
+/**
+ * For a program that answers each line of JSON with another. `ask` gives a command's result, or rejects with its
+ * `code` and `message`.
+ */
+export function commanded(program) {
+  const ask = async (command, ...values) => {
+    program.child.stdin.write(`${JSON.stringify([command, values])}\n`);
+    const reply = JSON.parse(await program.line());
+    if ('value' in reply) return reply.value;
+    throw Object.assign(new Error(reply.message), reply);
+  };
+  return { child: program.child, ask, kill: () => kill(program) };
 }

@@ -1,18 +1,13 @@
 import { readdirSync, readFileSync } from 'node:fs';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { vi } from 'vitest';
+import { holding } from '../../support/holding.mjs';
 import { startNode } from '../../support/processes.mjs';
 
 /** As a ttl or a wait, this outlasts any test, so nothing passes by running out. */
 export const HOUR = 3600;
 
 /** Polls until `condition` holds. The limit is generous because it only matters to a failing test. */
-export async function until(condition) {
-  const giveUpAt = performance.now() + 30_000;
-  while (!(await condition())) {
-    if (performance.now() > giveUpAt) throw new Error(`Never became true: ${condition}`);
-    await sleep(5);
-  }
-}
+export const until = (condition) => vi.waitUntil(condition, { timeout: 30_000, interval: 5 });
 
 /** `'entered'`, or the code of the error that kept the caller out. */
 export function tryLock(store, key, waitSeconds) {
@@ -20,13 +15,7 @@ export function tryLock(store, key, waitSeconds) {
 }
 
 /** Takes a lock in this process, and returns the function that releases it. */
-export function hold(store, key, ttlSeconds = HOUR) {
-  return new Promise((entered, failed) => {
-    const callback = () => new Promise((leave) => entered(() => (leave(), released)));
-    const released = store.withLock(key, callback, ttlSeconds, HOUR);
-    released.catch(failed);
-  });
-}
+export const hold = (store, key, ttlSeconds = HOUR) => holding((stay) => store.withLock(key, stay, ttlSeconds, HOUR));
 
 /** A process that prints `entered` once it has the lock, and `released` or an error code after `release()`. */
 export function startContender(directory, key, { ttlSeconds = HOUR, prelude = '', env } = {}) {
@@ -65,11 +54,6 @@ export function isQueued(pid) {
 export async function stop({ child }) {
   child.kill('SIGSTOP');
   await until(() => !someEntry(`/proc/${child.pid}/task`, '/status', (status) => !/^State:\s+T/m.test(status)));
-}
-
-export async function kill({ child, exited }) {
-  child.kill('SIGKILL');
-  return exited;
 }
 
 function someEntry(folder, suffix, matches) {

@@ -1,6 +1,6 @@
 import { Session } from 'prism-harness-native';
 import { expect } from 'vitest';
-import { startNode } from '../../support/processes.mjs';
+import { runTogether, startNode } from '../../support/processes.mjs';
 import { openStore } from '../../support/servers.mjs';
 
 export const sessionOn = (store, { id = 7, scope = 'support', durable = store } = {}) =>
@@ -19,16 +19,11 @@ export function startWorker({ kind, url, options }, source, input = {}) {
   return startNode(`${prelude}\n${source}`, { kind, url, options, ...input });
 }
 
-/** Starts `count` workers that run `source` at the same moment, and gives all their lines. Throws if one fails. */
-export async function race(database, count, source) {
+/** Starts `count` workers that run `source` at the same moment, and gives all their lines. Each must succeed. */
+export function race(database, count, source) {
   const onCue = `console.log('ready'); for await (const _ of process.stdin);\n${source}`;
   const workers = Array.from({ length: count }, (_, index) => startWorker(database, onCue, { name: `w${index}` }));
-  await Promise.all(workers.map(({ line }) => line()));
-  for (const { child } of workers) child.stdin.end();
-  const exits = await Promise.all(workers.map(({ exited }) => exited));
-  const failed = exits.find(({ code }) => code !== 0);
-  if (failed) throw new Error(`A worker failed: ${failed.stderr}`);
-  return exits.flatMap(({ lines }) => lines.slice(1));
+  return runTogether(workers);
 }
 
 /** Has four processes drain a list, each noting its tasks in the session's thread. */
