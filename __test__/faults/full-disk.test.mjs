@@ -1,23 +1,21 @@
 // The kernel refuses these writes for real: on a small file system that only the child sees, or by its size limit.
-import { spawnSync } from 'node:child_process';
 import { constants } from 'node:os';
-import { expect } from 'vitest';
+import { expect, test } from 'vitest';
 import { start } from '../support/processes.mjs';
+import { aptInstall, isRoot, requirement, succeeds } from '../support/requirements.mjs';
 import { scratchDirectory } from '../support/scratch.mjs';
-import { isRoot, testNeeding } from './support/prerequisites.mjs';
-import { REPORT } from './support/refusals.mjs';
+import { REPORT } from './support/report.mjs';
 
 const MOUNT_THEN_RUN = 'mount -t tmpfs -o size=256k tmpfs "$0" && exec "$@"';
 const onSmallDisk = (directory) => ['unshare', isRoot ? '-m' : '-rm', 'sh', '-c', MOUNT_THEN_RUN, directory];
 const withSizeLimit = () => ['prlimit', '--fsize=262144'];
 
-const works = ([command, ...args]) => spawnSync(command, [...args, 'true']).status === 0;
-const testOnSmallDisk = testNeeding(
-  works(onSmallDisk('/tmp')),
+const needSmallDisk = requirement(
   'unshare and the right to mount',
-  'apt-get install util-linux mount, then run as root',
+  `${aptInstall('util-linux mount')}, then run as root`,
+  () => succeeds(...onSmallDisk('/tmp'), 'true'),
 );
-const testWithSizeLimit = testNeeding(works(withSizeLimit()), 'prlimit', 'apt-get install util-linux');
+const needSizeLimit = requirement('prlimit', aptInstall('util-linux'), () => succeeds(...withSizeLimit(), 'true'));
 
 const CALLS = ['put', 'add', 'document', 'log', 'conversion'];
 
@@ -68,14 +66,17 @@ function expectRefusedCleanly([before, refusals, after, retries, recovered], cod
   expect(recovered.values).toEqual([{ text: 'new' }, 2, 3, 4]);
 }
 
-testOnSmallDisk('a disk that fills during a write gives ENOSPC, and keeps the old value with no litter', async () => {
+test('a disk that fills during a write gives ENOSPC, and keeps the old value with no litter', async (context) => {
+  needSmallDisk(context);
   expectRefusedCleanly(await writeUntilRefused(onSmallDisk, { bytes: 1e6, fillsDisk: false }), 'ENOSPC');
 });
 
-testOnSmallDisk('a disk with no room even for a lock gives ENOSPC, and leaves no lock behind', async () => {
+test('a disk with no room even for a lock gives ENOSPC, and leaves no lock behind', async (context) => {
+  needSmallDisk(context);
   expectRefusedCleanly(await writeUntilRefused(onSmallDisk, { bytes: 1, fillsDisk: true }), 'ENOSPC');
 });
 
-testWithSizeLimit('a file size limit gives EFBIG, and keeps the old value with no litter', async () => {
+test('a file size limit gives EFBIG, and keeps the old value with no litter', async (context) => {
+  needSizeLimit(context);
   expectRefusedCleanly(await writeUntilRefused(withSizeLimit, { bytes: 1e6, fillsDisk: false }), 'EFBIG');
 });

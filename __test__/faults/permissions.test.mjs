@@ -4,12 +4,12 @@ import { join } from 'node:path';
 import { FileSessionStore, StoreTaskSource, Thread } from 'prism-harness-native';
 import { expect, onTestFinished, test } from 'vitest';
 import { kill, startNode } from '../support/processes.mjs';
+import { isRoot, requirement } from '../support/requirements.mjs';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
 import { startHolder, startWaiter, stop } from './support/contenders.mjs';
-import { isRoot, testNeeding } from './support/prerequisites.mjs';
-import { REPORT } from './support/refusals.mjs';
+import { REPORT } from './support/report.mjs';
 
-const testAsRoot = testNeeding(isRoot, 'root, to act as two users', 'sudo npx vitest run __test__/faults');
+const needRoot = requirement('root, to act as two users', 'sudo npx vitest run __test__/faults', () => isRoot);
 
 const [GROUP, WEB, WORKER] = [61_000, 61_001, 61_002];
 
@@ -24,39 +24,39 @@ function groupDirectory() {
   return directory;
 }
 
-for (const [threads, umask] of [
-  ['document', 0o007],
-  ['log', 0o007],
-  ['document', 0o022],
-]) {
-  testAsRoot(`two users of a group share tasks and a ${threads} thread with umask 0${umask.toString(8)}`, async () => {
-    const directory = groupDirectory();
-    const work = (user) =>
-      startNode(
-        `${become(user, umask)}
-         const store = new harness.FileSessionStore(input.directory, { threads: input.threads });
-         const tasks = new harness.StoreTaskSource(store, 'tasks');
-         for (let round = 0; round < 20; round++) {
-           await tasks.add('work');
-           const task = await tasks.claim('worker');
-           await new harness.Thread(store, 'thread').record([{ task: task.id() }]);
-           await tasks.release(task, 'worker', 'done');
-         }`,
-        { directory, threads },
-      ).exited;
-    for (const exit of await Promise.all([work(WEB), work(WORKER)]))
-      expect(exit).toMatchObject({ code: 0, stderr: '' });
+test.for([
+  ['document', '007'],
+  ['log', '007'],
+  ['document', '022'],
+])('two users of a group share tasks and a %s thread with umask %s', async ([threads, octal], context) => {
+  needRoot(context);
+  const umask = parseInt(octal, 8);
+  const directory = groupDirectory();
+  const work = (user) =>
+    startNode(
+      `${become(user, umask)}
+       const store = new harness.FileSessionStore(input.directory, { threads: input.threads });
+       const tasks = new harness.StoreTaskSource(store, 'tasks');
+       for (let round = 0; round < 20; round++) {
+         await tasks.add('work');
+         const task = await tasks.claim('worker');
+         await new harness.Thread(store, 'thread').record([{ task: task.id() }]);
+         await tasks.release(task, 'worker', 'done');
+       }`,
+      { directory, threads },
+    ).exited;
+  for (const exit of await Promise.all([work(WEB), work(WORKER)])) expect(exit).toMatchObject({ code: 0, stderr: '' });
 
-    const store = new FileSessionStore(directory);
-    const entries = await new Thread(store, 'thread').messages();
-    expect(new Set(entries.map(({ message }) => message.task)).size).toBe(40);
-    expect(await new StoreTaskSource(store, 'tasks').pending()).toBe(0);
-    const modes = readdirSync(directory).map((name) => statSync(join(directory, name)).mode & 0o7777);
-    expect(new Set(modes)).toEqual(new Set([0o666 & ~umask]));
-  });
-}
+  const store = new FileSessionStore(directory);
+  const entries = await new Thread(store, 'thread').messages();
+  expect(new Set(entries.map(({ message }) => message.task)).size).toBe(40);
+  expect(await new StoreTaskSource(store, 'tasks').pending()).toBe(0);
+  const modes = readdirSync(directory).map((name) => statSync(join(directory, name)).mode & 0o7777);
+  expect(new Set(modes)).toEqual(new Set([0o666 & ~umask]));
+});
 
-testAsRoot("a user waits for another's stopped holder, and takes over from a dead one", async () => {
+test("a user waits for another's stopped holder, and takes over from a dead one", async (context) => {
+  needRoot(context);
   const directory = groupDirectory();
   const holder = await startHolder(directory, 'key', { prelude: become(WEB, 0o027) });
   await stop(holder);

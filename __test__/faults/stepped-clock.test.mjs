@@ -2,16 +2,17 @@
 import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { FileSessionStore } from 'prism-harness-native';
-import { describe, expect } from 'vitest';
+import { beforeEach, describe, expect, test } from 'vitest';
 import { kill, runTogether, startNode } from '../support/processes.mjs';
+import { aptInstall, requirement } from '../support/requirements.mjs';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
 import { hold, HOUR, isQueued, startHolder, startWaiter, tryLock, until } from './support/contenders.mjs';
-import { testNeeding } from './support/prerequisites.mjs';
 
 const LIBRARY = ['', ...(existsSync('/usr/lib') ? readdirSync('/usr/lib') : [])]
   .map((folder) => join('/usr/lib', folder, 'faketime/libfaketimeMT.so.1'))
   .find(existsSync);
-const test = testNeeding(LIBRARY !== undefined, 'libfaketime', 'apt-get install libfaketime');
+
+beforeEach(requirement('libfaketime', aptInstall('libfaketime'), () => LIBRARY !== undefined));
 
 function fakeClock() {
   const file = join(scratchDirectory(), 'offset');

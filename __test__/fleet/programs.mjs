@@ -1,27 +1,14 @@
-// The outside programs that these tests run, and what happens on a machine without them.
-import { execFileSync, spawnSync } from 'node:child_process';
+// The outside programs that these tests run.
+import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { PROJECT } from '../support/processes.mjs';
+import { aptInstall, requirement, succeeds } from '../support/requirements.mjs';
 
 const VENV = join(PROJECT, '.venv');
 const PYTHON_PORT = { name: 'prism-ai-harness', version: '0.2.1' };
 
 export const VENV_PYTHON = join(VENV, 'bin', 'python');
 export const LOAD_ILLUMINATE = `require 'Illuminate/Support/autoload.php'; require 'Illuminate/Container/autoload.php';`;
-
-const succeeds = (command, ...args) => spawnSync(command, args).status === 0;
-
-/** Gives a function that skips the calling test if the probe fails. In CI that fails the test instead. */
-export function requirement(name, packages, probe) {
-  let isMet;
-  return (context) => {
-    if ((isMet ??= probe())) return;
-    const advice = `${name} is missing. Install it with: sudo apt-get install ${packages}`;
-    if (process.env.CI) throw new Error(advice);
-    console.warn(advice);
-    context.skip(advice);
-  };
-}
 
 /** One test file alone may use Python, so that two installs never run at once. */
 function installPythonPort() {
@@ -34,10 +21,12 @@ function installPythonPort() {
   return true;
 }
 
-export const needPhp = requirement('PHP 8.2', 'php-cli', () =>
+export const needPhp = requirement('PHP 8.2', aptInstall('php-cli'), () =>
   succeeds('php', '-r', 'exit(PHP_VERSION_ID >= 80200 ? 0 : 1);'),
 );
-export const needIlluminate = requirement('Illuminate', 'php-illuminate-support php-illuminate-container', () =>
-  succeeds('php', '-r', LOAD_ILLUMINATE),
+export const needIlluminate = requirement(
+  'Illuminate',
+  aptInstall('php-illuminate-support php-illuminate-container'),
+  () => succeeds('php', '-r', LOAD_ILLUMINATE),
 );
-export const needPython = requirement('Python 3.10', 'python3 python3-venv', installPythonPort);
+export const needPython = requirement('Python 3.10', aptInstall('python3 python3-venv'), installPythonPort);

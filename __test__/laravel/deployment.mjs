@@ -1,10 +1,9 @@
 // A Laravel app and a Node worker on one database. app/Worker.php has the commands that `ask` can send.
-import { spawnSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { PrismHarness } from 'prism-harness-native';
-import { requirement } from '../fleet/programs.mjs';
 import { commanded, start, startNode } from '../support/processes.mjs';
+import { aptInstall, requirement, succeeds } from '../support/requirements.mjs';
 import { ALL_KINDS, freshDatabase, openStore } from '../support/servers.mjs';
 
 const MAIN = fileURLToPath(new URL('app/main.php', import.meta.url));
@@ -26,9 +25,11 @@ const PROBE = `
 
 export const needLaravel = requirement(
   "PHP 8.2 with Laravel's database and Redis components",
-  'php-cli php-sqlite3 php-pgsql php-mysql php-redis php-illuminate-database php-illuminate-redis ' +
-    'php-illuminate-events php-ramsey-uuid',
-  () => spawnSync('php', ['-r', PROBE]).status === 0,
+  aptInstall(
+    'php-cli php-sqlite3 php-pgsql php-mysql php-redis php-illuminate-database php-illuminate-redis ' +
+      'php-illuminate-events php-ramsey-uuid',
+  ),
+  () => succeeds('php', '-r', PROBE),
 );
 
 /** The entry that config/database.php would have. */
