@@ -4,8 +4,8 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { build } from 'esbuild';
 import { expect, test } from 'vitest';
-import { PROJECT, start } from '../support/processes.mjs';
-import { scratchDirectory } from '../support/scratch.mjs';
+import { PROJECT, start } from './support/processes.mjs';
+import { scratchDirectory } from './support/scratch.mjs';
 
 function applicationWith(files) {
   const application = scratchDirectory();
