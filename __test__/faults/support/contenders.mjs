@@ -18,7 +18,7 @@ export function tryLock(store, key, waitSeconds) {
 export const hold = (store, key, ttlSeconds = HOUR) => holding((stay) => store.withLock(key, stay, ttlSeconds, HOUR));
 
 /** A process that prints `entered` once it has the lock, and `released` or an error code after `release()`. */
-export function startContender(directory, key, { ttlSeconds = HOUR, prelude = '', env } = {}) {
+function startContender(directory, key, { ttlSeconds = HOUR, prelude = '', env } = {}) {
   const contender = startNode(
     `import { once } from 'node:events';
      ${prelude}

@@ -1,7 +1,7 @@
 import { FileSessionStore } from 'prism-harness-native';
 
 /** Overriding `get` sends every operation through the store's own methods. */
-export class Subclass extends FileSessionStore {
+class Subclass extends FileSessionStore {
   get(key) {
     return super.get(key);
   }
