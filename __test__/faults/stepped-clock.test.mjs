@@ -2,16 +2,17 @@
 import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { FileSessionStore } from 'prism-harness-native';
-import { describe, expect } from 'vitest';
-import { startNode } from '../support/processes.mjs';
+import { beforeEach, describe, expect, test } from 'vitest';
+import { kill, runTogether, startNode } from '../support/processes.mjs';
+import { aptInstall, requirement } from '../support/requirements.mjs';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
-import { hold, HOUR, isQueued, kill, startHolder, startWaiter, tryLock, until } from './support/contenders.mjs';
-import { testNeeding } from './support/prerequisites.mjs';
+import { hold, HOUR, isQueued, startHolder, startWaiter, tryLock, until } from './support/contenders.mjs';
 
 const LIBRARY = ['', ...(existsSync('/usr/lib') ? readdirSync('/usr/lib') : [])]
   .map((folder) => join('/usr/lib', folder, 'faketime/libfaketimeMT.so.1'))
   .find(existsSync);
-const test = testNeeding(LIBRARY !== undefined, 'libfaketime', 'apt-get install libfaketime');
+
+beforeEach(requirement('libfaketime', aptInstall('libfaketime'), () => LIBRARY !== undefined));
 
 function fakeClock() {
   const file = join(scratchDirectory(), 'offset');
@@ -87,10 +88,7 @@ describe.for([
       await process.stdin.toArray();
       for (let round = 0; round < 200; round++) await store.withLock('key', increment, 10, 600);`;
     const writers = [startNode(source, directory, { env }), startNode(source, directory)];
-    await Promise.all(writers.map(({ line }) => line()));
-    for (const { child } of writers) child.stdin.end();
-
-    for (const { exited } of writers) expect(await exited).toMatchObject({ code: 0, stderr: '' });
+    await runTogether(writers);
     expect(await new FileSessionStore(directory).get('key')).toEqual({ count: 400 });
   });
 });
