@@ -6,6 +6,7 @@
 //!
 //! Stored bytes are those of `@particle-academy/prism-harness` 0.0.0; see `docs/format.md`.
 
+mod bounded;
 mod error;
 pub mod file;
 pub mod json;

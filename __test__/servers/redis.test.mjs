@@ -55,12 +55,29 @@ describe.runIf(available('redis'))('on a Redis server', () => {
     expect(await tasks.pending()).toBe(2);
   });
 
-  test('a full server refuses writes and still answers reads', async () => {
+  test('a full server refuses writes, and still reads and forgets', async () => {
     const database = await privateDatabase();
     const tasks = new StoreTaskSource(openStore(database), 'chores');
     await tasks.add('dig');
     await database.query(['CONFIG', 'SET', 'maxmemory', '1']);
     expect((await rejectsWith('store_refused', tasks.add('fill'))).message).toContain('maxmemory');
     expect(await tasks.pending()).toBe(1);
+    await openStore(database).forget('chores');
+    expect(await tasks.pending()).toBe(0);
+  });
+
+  test('a write leaves no key but its own, even when it has lost its lock', async () => {
+    const database = await privateDatabase();
+    const { query, options } = database;
+    const store = openStore(database);
+    await store.put('shelf', { jars: 1 }, 600);
+    await store.put('shelf', { jars: 2 });
+    expect(await query(['TTL', `${options.prefix}shelf`])).toBe('-1');
+    const writeWithoutLock = async () => {
+      await query(['DEL', `${options.prefix}lock:shelf`]);
+      await store.put('shelf', { jars: 3 });
+    };
+    await rejectsWith('session_lock_lost', store.withLock('shelf', writeWithoutLock));
+    expect([await store.get('shelf'), await query(['DBSIZE'])]).toEqual([{ jars: 2 }, '1']);
   });
 });

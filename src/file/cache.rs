@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::disk::{Pin, Stat};
 use super::envelope::Envelope;
+use crate::bounded::Bounded;
 
 const DEFAULT_MAX_BYTES: usize = 64 << 20;
 
@@ -27,63 +27,37 @@ pub struct Cached {
 
 type Slot = Arc<Mutex<Option<Cached>>>;
 
-struct Cache {
-    slots: LruCache<OsString, (Slot, usize)>,
-    bytes: usize,
-    max_bytes: usize,
-}
-
-static CACHE: LazyLock<Mutex<Cache>> =
-    LazyLock::new(|| Mutex::new(Cache { slots: LruCache::unbounded(), bytes: 0, max_bytes: DEFAULT_MAX_BYTES }));
-
-impl Cache {
-    /// Returns what it evicts, to be freed after the cache is unlocked.
-    fn shrink(&mut self) -> Vec<Slot> {
-        let mut evicted = Vec::new();
-        while self.bytes > self.max_bytes || self.slots.len() > MAX_ENTRIES {
-            let Some((_, (slot, bytes))) = self.slots.pop_lru() else { break };
-            self.bytes -= bytes;
-            evicted.push(slot);
-        }
-        evicted
-    }
-
-    fn remove(&mut self, path: &std::ffi::OsStr) -> Option<Slot> {
-        let (slot, bytes) = self.slots.pop(path)?;
-        self.bytes -= bytes;
-        Some(slot)
-    }
-}
+static CACHE: LazyLock<Mutex<Bounded<OsString, Slot>>> =
+    LazyLock::new(|| Mutex::new(Bounded::new(DEFAULT_MAX_BYTES, MAX_ENTRIES)));
 
 /// Gives `work` sole use of the entry for `path`.
 pub fn with_entry<T>(path: &Path, work: impl FnOnce(&mut Option<Cached>) -> T) -> T {
     let path = path.as_os_str();
-    let slot = CACHE.lock().slots.get_or_insert_ref(path, Default::default).0.clone();
+    let mut cache = CACHE.lock();
+    let slot = cache.get(path).cloned().unwrap_or_else(|| {
+        let slot = Slot::default();
+        cache.insert(path.to_owned(), slot.clone(), 0);
+        slot
+    });
+    drop(cache);
     let mut entry = slot.lock();
     let outcome = work(&mut entry);
-    let bytes = entry.as_ref().map(|cached| cached.envelope.document.memory_bytes() + BYTES_PER_ENTRY);
-
-    let mut cache = CACHE.lock();
-    cache.remove(path);
-    if let Some(bytes) = bytes.filter(|&bytes| bytes <= cache.max_bytes) {
-        cache.slots.put(path.to_owned(), (slot.clone(), bytes));
-        cache.bytes += bytes;
-    }
-    let evicted = cache.shrink();
-    drop((cache, entry, evicted));
+    let evicted = match entry.as_ref().map(|cached| cached.envelope.document.memory_bytes() + BYTES_PER_ENTRY) {
+        Some(bytes) => CACHE.lock().insert(path.to_owned(), slot.clone(), bytes),
+        None => Vec::from_iter(CACHE.lock().remove(path)),
+    };
+    drop((entry, evicted));
     outcome
 }
 
 pub fn set_max_bytes(max_bytes: usize) {
-    let mut cache = CACHE.lock();
-    cache.max_bytes = max_bytes;
-    cache.shrink();
+    CACHE.lock().set_max_bytes(max_bytes);
 }
 
 pub fn forget_directory(directory: &Path) {
     let mut cache = CACHE.lock();
     let inside = |path: &&OsString| Path::new(path).parent() == Some(directory);
-    for path in cache.slots.iter().map(|(path, _)| path).filter(inside).cloned().collect::<Vec<_>>() {
+    for path in cache.keys().filter(inside).cloned().collect::<Vec<_>>() {
         cache.remove(&path);
     }
 }

@@ -101,6 +101,12 @@ impl Document {
         }
     }
 
+    /// Whether `write` would give exactly this text.
+    pub fn is_written_as(&self, text: &str) -> bool {
+        let mut expected = Expected(text.as_bytes());
+        self.write(&mut expected).is_ok() && expected.0.is_empty()
+    }
+
     /// The payload's text, if it is within the size limit.
     #[expect(clippy::missing_panics_doc, reason = "text is written to memory, which cannot fail")]
     pub fn to_json(&self) -> Result<String> {
@@ -108,5 +114,19 @@ impl Document {
         let mut text = Vec::with_capacity(self.text_bytes() + 64);
         self.write(&mut text).expect("memory accepts every write");
         Ok(String::from_utf8(text).expect("documents hold UTF-8"))
+    }
+}
+
+/// Accepts only the bytes that it holds, in order.
+struct Expected<'a>(&'a [u8]);
+
+impl Write for Expected<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 = self.0.strip_prefix(bytes).ok_or(io::ErrorKind::InvalidData)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

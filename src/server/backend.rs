@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::held::{self, Claim};
 use super::redis::Redis;
 use super::sql::Database;
-use crate::rules::{Answer, Answers, Request};
+use crate::rules::{Answer, Answers, Kind, Request};
 use crate::store::Owner;
 use crate::{Error, Result};
 
@@ -72,6 +72,25 @@ pub async fn retrying<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F)
             }
             outcome => return outcome,
         }
+    }
+}
+
+type Gather<'a> = Box<dyn FnOnce() -> Vec<Request> + Send + 'a>;
+
+/// A batch that stays open until its requests are first asked for, so that the edits which arrive while
+/// its lock is being taken share its write.
+pub struct Edits<'a> {
+    pub kind: Kind,
+    requests: LazyLock<Vec<Request>, Gather<'a>>,
+}
+
+impl<'a> Edits<'a> {
+    pub fn new(kind: Kind, gather: impl FnOnce() -> Vec<Request> + Send + 'a) -> Self {
+        Self { kind, requests: LazyLock::new(Box::new(gather)) }
+    }
+
+    pub fn close(&self) -> &[Request] {
+        &self.requests
     }
 }
 
@@ -167,13 +186,13 @@ impl Place {
     }
 
     /// One try at a batch of edits. `None` means that someone else has the key's lock.
-    pub async fn try_edit(&self, batch: &[Request], held: bool) -> Result<Option<Answers>> {
+    pub async fn try_edit(&self, batch: &Edits<'_>, held: bool) -> Result<Option<Answers>> {
         held::fenced(self, |fences| async move { call!(&self.server.backend, try_edit(self, batch, held, &fences)) })
             .await
     }
 
     pub async fn edit_held(&self, request: Request) -> Result<Answer> {
-        let answers = self.try_edit(&[request], true).await?;
+        let answers = self.try_edit(&Edits::new(request.operation.kind(), || vec![request]), true).await?;
         answers.ok_or_else(|| Error::LockLost { key: self.key.clone() })?.remove(0)
     }
 

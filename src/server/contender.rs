@@ -1,6 +1,7 @@
 //! The first caller in a key's line polls the server for its lock, as PHP does, only more often.
 
 use std::ffi::OsString;
+use std::mem;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -9,7 +10,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use super::backend::{Place, Server};
+use super::backend::{Edits, Place, Server};
 use super::held::{Claim, Hold};
 use crate::Result;
 use crate::line::{Batch, Caller, Lines, Target, Turn, Work};
@@ -78,13 +79,18 @@ async fn contend(caller: Caller<Place>, mut turn: Turn<Place>) {
                 // They fail together, and the newest may only just have begun its wait.
                 poll.deadline = Instant::now() + Duration::from_secs_f64(terms.wait_seconds);
             }
+            let edits = Edits::new(batch.requests[0].operation.kind(), || {
+                turn.gather(&place, &mut batch);
+                mem::take(&mut batch.requests)
+            });
             let outcome = loop {
-                match place.try_edit(&batch.requests, false).await.transpose() {
+                match place.try_edit(&edits, false).await.transpose() {
                     Some(outcome) => break outcome,
                     None if poll.again().await => {}
                     None => break Err(locked_out),
                 }
             };
+            drop(edits);
             turn.pass(|| batch.acknowledge(outcome));
         }
     }

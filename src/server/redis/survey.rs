@@ -48,7 +48,7 @@ impl Redis {
             }
             Inquiry::Purge { keys, .. } if !keys.is_empty() => {
                 let keys: Vec<_> = keys.iter().map(|key| self.value_key(key)).collect();
-                self.invoke::<u64>(&DELETE.key(keys), true).await.map(|_| Answer::null())
+                self.connection.invoke::<u64>(&DELETE.key(keys), true).await.map(|_| Answer::null())
             }
             Inquiry::Purge { .. } | Inquiry::Scrub | Inquiry::Read { .. } | Inquiry::Changed { .. } => {
                 Ok(Answer::null())
@@ -62,7 +62,7 @@ impl Redis {
     }
 
     async fn length(&self, key: &str) -> Result<u64> {
-        self.invoke(&LENGTH.key(self.value_key(key)), false).await
+        self.connection.invoke(&LENGTH.key(self.value_key(key)), false).await
     }
 
     /// A scan may give a key twice, hence the map.
@@ -71,7 +71,7 @@ impl Redis {
         let (mut found, mut cursor) = (BTreeMap::new(), "0".to_owned());
         loop {
             let (next, step): (String, Vec<(Vec<u8>, i64)>) =
-                self.invoke(SCAN.arg(&cursor).arg(&pattern), false).await?;
+                self.connection.invoke(SCAN.arg(&cursor).arg(&pattern), false).await?;
             found.extend(
                 step.iter().map(|(key, left)| (String::from_utf8_lossy(&key[self.prefix.len()..]).into(), *left)),
             );

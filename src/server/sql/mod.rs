@@ -17,7 +17,7 @@ use jiff::tz::TimeZone;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::backend::{Fences, Place};
+use super::backend::{Edits, Fences, Place};
 use super::held::Claim;
 use crate::rules::{Answer, Answers, Kind, Request};
 use crate::{Error, Result};
@@ -143,11 +143,11 @@ impl Database {
     pub async fn try_edit(
         &self,
         place: &Place,
-        batch: &[Request],
+        batch: &Edits<'_>,
         held: bool,
         fences: Fences<'_>,
     ) -> Result<Option<Answers>> {
-        if held || self.pool.source.dialect() != Dialect::MySql || batch[0].operation.kind() != Kind::Tasks {
+        if held || self.pool.source.dialect() != Dialect::MySql || batch.kind != Kind::Tasks {
             return self.try_transaction(place, batch, held, fences).await;
         }
         // PHP's tries for a list's lock would queue behind a guard's uncommitted row, and InnoDB would then
@@ -172,12 +172,12 @@ impl Database {
         &self,
         claim: &Arc<Claim>,
         place: &Place,
-        batch: &[Request],
+        batch: &Edits<'_>,
         fences: Fences<'_>,
     ) -> Result<Option<Answers>> {
         if fences.is_empty() {
             let (mut link, facts) = self.open().await?;
-            if let Some(answers) = state::try_update(&mut link, &facts, place, batch, claim).await? {
+            if let Some(answers) = state::try_update(&mut link, &facts, place, batch.close(), claim).await? {
                 return Ok(Some(answers));
             }
         }
@@ -187,14 +187,14 @@ impl Database {
     async fn try_transaction(
         &self,
         place: &Place,
-        batch: &[Request],
+        batch: &Edits<'_>,
         held: bool,
         fences: Fences<'_>,
     ) -> Result<Option<Answers>> {
         let (mut link, facts) = self.open().await?;
         let guard = locks::Guard { facts: &facts, place, held, fences };
-        match batch[0].operation.kind() {
-            Kind::Thread => thread::try_edit(&mut link, &guard, batch).await,
+        match batch.kind {
+            Kind::Thread => thread::try_edit(&mut link, &guard, batch.close()).await,
             _ => state::try_edit(&mut link, &guard, batch).await,
         }
     }

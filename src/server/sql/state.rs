@@ -8,7 +8,7 @@ use super::locks::{Guard, begin_fenced, row_key};
 use super::schema::Column;
 use super::{Facts, clock};
 use crate::rules::{Answer, Answers, Request};
-use crate::server::backend::{Fences, Place};
+use crate::server::backend::{Edits, Fences, Place};
 use crate::server::held::Claim;
 use crate::server::ruling::{Ruling, rule};
 use crate::{Error, Result};
@@ -96,9 +96,9 @@ pub async fn overwrite(
     link.commit(if found.rows.is_empty() { Vec::new() } else { then }).await
 }
 
-pub async fn try_edit(link: &mut Link<'_>, guard: &Guard<'_>, batch: &[Request]) -> Result<Option<Answers>> {
+pub async fn try_edit(link: &mut Link<'_>, guard: &Guard<'_>, batch: &Edits<'_>) -> Result<Option<Answers>> {
     let Some(found) = guard.begin(link, vec![select(guard.facts, &guard.place.key)]).await? else { return Ok(None) };
-    edit_found(link, guard, batch, &found[0]).await.map(Some)
+    edit_found(link, guard, batch.close(), &found[0]).await.map(Some)
 }
 
 /// MySQL's short way under a committed lock row: a read, then one write that also checks the lock.

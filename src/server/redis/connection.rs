@@ -1,0 +1,131 @@
+//! One connection to Redis, made again when it breaks, and what each failure says about a write.
+
+use std::time::Duration;
+
+use redis::aio::MultiplexedConnection;
+use redis::{
+    AsyncConnectionConfig, Client, FromRedisValue, InfoDict, Pipeline, RedisError, RedisResult, ScriptInvocation,
+};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, timeout};
+
+use crate::error::IoContext;
+use crate::server::backend::{LONGEST_IDLE, TIMEOUT, TRUSTED_IDLE};
+use crate::server::endpoint::{Endpoint, Security};
+use crate::{Error, Result};
+
+pub struct Connection {
+    pub endpoint: Endpoint,
+    client: Client,
+    durable: bool,
+    /// With the time of its last use.
+    current: Mutex<Option<(MultiplexedConnection, Instant)>>,
+}
+
+impl Connection {
+    pub fn new(url: &str, durable: bool) -> Result<Self> {
+        let endpoint = Endpoint::parse(url)?;
+        if endpoint.states_ssl_mode {
+            return Err(Error::invalid(
+                "a Redis URL takes no sslmode: rediss:// is verified TLS, and redis:// is none",
+            ));
+        }
+        let client = match &endpoint.security {
+            Security::Verified(Some(authority)) => {
+                let root_cert = Some(std::fs::read(authority).during("open", authority)?);
+                Client::build_with_tls(endpoint.url.as_str(), redis::TlsCertificates { client_tls: None, root_cert })
+            }
+            _ => Client::open(endpoint.url.as_str()),
+        };
+        let client = client.map_err(|error| Error::invalid(endpoint.describe(&error)))?;
+        Ok(Self { endpoint, client, durable, current: Mutex::default() })
+    }
+
+    /// Commands that are safe to repeat.
+    pub async fn query<T: FromRedisValue>(&self, pipeline: &Pipeline) -> Result<T> {
+        self.transact(pipeline, false).await
+    }
+
+    pub async fn transact<T: FromRedisValue>(&self, transaction: &Pipeline, writes: bool) -> Result<T> {
+        self.exchange(writes, |mut connection| async move { transaction.query_async(&mut connection).await }).await
+    }
+
+    pub async fn invoke<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>, writes: bool) -> Result<T> {
+        self.exchange(writes, |mut connection| async move { script.invoke_async(&mut connection).await }).await
+    }
+
+    pub async fn close(&self) {
+        self.current.lock().await.take();
+    }
+
+    async fn exchange<T, F: Future<Output = RedisResult<T>>>(
+        &self,
+        writes: bool,
+        send: impl FnOnce(MultiplexedConnection) -> F,
+    ) -> Result<T> {
+        let mut may_have_applied = false;
+        let round_trip = async {
+            let (mut connection, idled) = self.connect().await?;
+            if writes
+                && idled > TRUSTED_IDLE
+                && let Err(error) = redis::cmd("PING").exec_async(&mut connection).await
+                && error.is_io_error()
+            {
+                return Err(self.failure(&error));
+            }
+            may_have_applied = writes;
+            send(connection).await.map_err(|error| self.failure(&error))
+        };
+        let timed_out = || Error::Unavailable {
+            detail: format!("{}: no answer in {TIMEOUT:?}", self.endpoint.name),
+            may_have_applied: false,
+        };
+        match timeout(TIMEOUT, round_trip).await.unwrap_or_else(|_| Err(timed_out())) {
+            Err(Error::Unavailable { detail, .. }) => {
+                // Whoever has the mutex is already connecting anew.
+                _ = self.current.try_lock().map(|mut connection| connection.take());
+                Err(Error::Unavailable { detail, may_have_applied })
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// The connection, and how long it has been idle.
+    async fn connect(&self) -> Result<(MultiplexedConnection, Duration)> {
+        let mut current = self.current.lock().await;
+        if let Some((connection, last_used)) =
+            current.as_mut().filter(|(_, last_used)| last_used.elapsed() < LONGEST_IDLE)
+        {
+            return Ok((connection.clone(), std::mem::replace(last_used, Instant::now()).elapsed()));
+        }
+        let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+        let connection = self.client.get_multiplexed_async_connection_with_config(&config).await;
+        let mut connection = connection.map_err(|error| self.failure(&error))?;
+        if self.durable {
+            // A server that hides its policy is taken at the user's word. The volatile-* policies spare keys with no expiry.
+            let memory = match redis::cmd("INFO").arg("memory").query_async::<InfoDict>(&mut connection).await {
+                Err(error) if error.is_io_error() => return Err(self.failure(&error)),
+                memory => memory.ok(),
+            };
+            if let Some(policy) = memory
+                .and_then(|memory| memory.get::<String>("maxmemory_policy"))
+                .filter(|policy| policy.starts_with("allkeys"))
+            {
+                return Err(Error::EvictingServer { policy });
+            }
+        }
+        *current = Some((connection.clone(), Instant::now()));
+        Ok((connection, Duration::ZERO))
+    }
+
+    fn failure(&self, error: &RedisError) -> Error {
+        // A primary that was demoted or is still loading is as good as away, and a new connection may find another.
+        let is_away = error.is_io_error()
+            || error.is_connection_dropped()
+            || error
+                .clone()
+                .into_server_errors()
+                .is_some_and(|all| all.iter().any(|(_, one)| matches!(one.code(), "LOADING" | "READONLY")));
+        if is_away { self.endpoint.unavailable(error) } else { self.endpoint.refused(error) }
+    }
+}
