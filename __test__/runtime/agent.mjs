@@ -7,9 +7,10 @@ import {
   PrismHarness,
   RunBudget,
   RunContext,
+  Thread,
   ToolRegistry,
 } from 'prism-harness-native';
-import { expect } from 'vitest';
+import { expect, onTestFinished, vi } from 'vitest';
 import { DurableMemoryStore } from '../support/stores.mjs';
 
 export const CUSTOMER = { type: 'Customer', id: 7 };
@@ -30,6 +31,12 @@ export const saying = (text) => ({ text, finishReason: 'stop' });
 export const costing = (costUsd, response) => ({ ...response, costUsd });
 export const withCode = (code) => expect.objectContaining({ code });
 export const contextOf = (...limits) => RunContext.root('root', new RunBudget(...limits));
+
+export function spyOnThread(method) {
+  const spy = vi.spyOn(Thread.prototype, method);
+  onTestFinished(() => spy.mockRestore());
+  return spy;
+}
 
 export function deferred() {
   let resolve;

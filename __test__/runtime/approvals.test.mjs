@@ -1,7 +1,9 @@
-import { recordApproval, Thread } from 'prism-harness-native';
-import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { writeFileSync } from 'node:fs';
+import { FileSessionStore, recordApproval } from 'prism-harness-native';
+import { describe, expect, it } from 'vitest';
+import { fileOf, scratchDirectory } from '../support/scratch.mjs';
 import { STORES } from '../support/stores.mjs';
-import { agent, call, calling, expectPaired, withCode } from './agent.mjs';
+import { agent, call, calling, expectPaired, spyOnThread, withCode } from './agent.mjs';
 
 const REFUND = call('a', 'refund', { order: 1, cents: 500 });
 const WAITING = { id: 'a', tool: 'refund', arguments: REFUND.arguments };
@@ -142,8 +144,7 @@ describe.each(STORES)('approvals on the $name', ({ open }) => {
   it('does not run an approved call again when its result could not be stored', async () => {
     const { send, session, handlers, ran, results } = await parked();
     await recordApproval(session, 'a', true);
-    const writes = vi.spyOn(Thread.prototype, 'record');
-    onTestFinished(() => writes.mockRestore());
+    const writes = spyOnThread('record');
     handlers.refund = () => void writes.mockRejectedValueOnce(new Error('disk full'));
     await expect(send('')).rejects.toThrow('disk full');
 
@@ -181,6 +182,25 @@ describe.each(STORES)('approvals on the $name', ({ open }) => {
     expect(ran).toHaveLength(2);
   });
 });
+
+it.each(['"damaged"', '[1]', '{"step":7}'])(
+  'does not run an approved call again when the record of its start is %s',
+  async (payload) => {
+    const directory = scratchDirectory();
+    const store = new FileSessionStore(directory, { sync: false });
+    const { send, session, handlers, ran } = await agent({ store, script: [calling(REFUND)] });
+    await send('go');
+    await recordApproval(session, 'a', true);
+    const writes = spyOnThread('record');
+    handlers.refund = () => void writes.mockRejectedValueOnce(new Error('disk full'));
+    await expect(send('')).rejects.toThrow('disk full');
+
+    const key = `${session.key()}:turn`;
+    writeFileSync(fileOf(directory, key), `{"key":"${key}","payload":${payload},"expires_at":null}`);
+    await expect(send('')).rejects.toEqual(withCode('unmappable_content'));
+    expect(ran).toHaveLength(1);
+  },
+);
 
 it('lists a waiting call that is far from the end of the thread', async () => {
   const { send, session } = await agent({ script: [calling(REFUND)] });

@@ -1,5 +1,6 @@
 import { isJsonObject, type JsonObject } from '../json.js';
 import { isLive, splitKey, type Entry } from '../operations/survey.js';
+import { notesKey } from '../runtime/turn-notes.js';
 import { TASK_STATES, type TaskState } from '../tasks/record.js';
 import { Thread } from '../thread.js';
 import { EPHEMERAL_HELP, EPHEMERAL_OPTIONS, openEphemeral, openStore, type OpenStore } from './open.js';
@@ -46,7 +47,7 @@ async function summarise(key: string, entries: Entry[], durable: OpenStore, ephe
     ]);
     const status = await statusOf(traces, {
       readTraces,
-      readNotes: () => durable.run(`${key}:turn`, { session: 'get' }),
+      readNotes: () => durable.run(notesKey(key), { session: 'get' }),
       isLocked: () => ephemeral.backing.survey({ locked: { key } }),
       thread: () => (rows ? Thread.ownedBy(durable.store, threadKey, rows) : new Thread(durable.store, threadKey)),
     });

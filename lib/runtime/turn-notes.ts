@@ -1,5 +1,6 @@
 // What an unfinished turn needs besides its thread, kept in the durable slot under `<session key>:turn`.
 import { RunBudget, RunLedger } from '../budget.js';
+import { getForEdit } from '../driver.js';
 import { HarnessError } from '../errors.js';
 import type { JsonObject } from '../json.js';
 import { verifySessionLocks } from '../session-lock.js';
@@ -32,10 +33,14 @@ export function stepId({ position, runId, recordedAt }: ThreadMessage): string {
   return `${position}:${runId ?? recordedAt}`;
 }
 
-/** The notes, if they belong to one of these entries. */
+export function notesKey(sessionKey: string): string {
+  return `${sessionKey}:turn`;
+}
+
+/** The notes, if they belong to one of these entries. Damaged ones taken for none would let a started call run again. */
 export async function readNotes(session: Session, turn: readonly ThreadMessage[]): Promise<TurnNotes | undefined> {
-  const key = `${session.key()}:turn`;
-  const notes = turn.length > 0 ? ((await session.durableStore.get(key)) as TurnNotes | null) : null;
+  const key = notesKey(session.key());
+  const notes = turn.length > 0 ? ((await getForEdit(session.durableStore, key)) as TurnNotes | null) : null;
   if (notes === null) return undefined;
   if (
     typeof notes.step !== 'string' ||
@@ -77,7 +82,7 @@ export async function writeNotes(
     },
   };
   verifySessionLocks();
-  await session.durableStore.put(`${session.key()}:turn`, notes as unknown as JsonObject);
+  await session.durableStore.put(notesKey(session.key()), notes as unknown as JsonObject);
 }
 
 /** JSON would turn `NaN` and `-Infinity`, which allow nothing, into null, which allows everything. */
