@@ -1,8 +1,10 @@
 import { inspect } from 'node:util';
 
-/** Text that is safe in a log or a terminal: control characters are written out as escapes. */
+const CONTROLS = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
+
+/** Text that is safe in a log or a terminal. The escapes are JSON's, so JSON with no line breaks or tabs stays valid. */
 export function printable(text: string): string {
-  return text.replace(/\p{Cc}/gu, (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  return text.replace(CONTROLS, (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
 /** A short rendering of any value, for an error about it. */

@@ -1,13 +1,7 @@
-import { Thread, ToolAuthorizer } from 'prism-harness-native';
-import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { ToolAuthorizer } from 'prism-harness-native';
+import { describe, expect, it, vi } from 'vitest';
 import { STORES } from '../support/stores.mjs';
-import { agent, call, calling, contextOf, costing, expectPaired, saying, withCode } from './agent.mjs';
-
-function spyOnThread(method) {
-  const spy = vi.spyOn(Thread.prototype, method);
-  onTestFinished(() => spy.mockRestore());
-  return spy;
-}
+import { agent, call, calling, contextOf, costing, expectPaired, saying, spyOnThread, withCode } from './agent.mjs';
 
 describe.each(STORES)('a turn on the $name', ({ open }) => {
   it("stores every message under its run, with each call's arguments and provider state", async () => {
@@ -141,6 +135,11 @@ describe('what a model returns', () => {
       expect(await messages()).toEqual([{ type: 'user', content: 'go' }]);
     },
   );
+
+  it('cannot control a terminal through the error about an unknown tool', async () => {
+    const { send } = await agent({ script: [calling(call('a', 'x\x1b\u202e\u2028'))] });
+    await expect(send('go')).rejects.toThrow('[x\\u001b\\u202e\\u2028]');
+  });
 
   it('pairs the results of ungated calls that share an id by their order', async () => {
     const script = [calling(call('a', 'lookup', { order: 1 }), call('a', 'lookup', { order: 2 }))];

@@ -1,14 +1,15 @@
 import { createInterface } from 'node:readline';
+import { printable } from '../describe.js';
 import { Holdings, type EraseReport } from '../operations/erase.js';
 import { Session } from '../session.js';
 import { EPHEMERAL_HELP, EPHEMERAL_OPTIONS, openEphemeral, openStore } from './open.js';
-import { counted, harmless, printJson, printLines, warn } from './output.js';
+import { counted, printJson, printLines, warn } from './output.js';
 import { withProgress } from './progress.js';
 import type { Verb } from './verb.js';
 
 /** The end of the input is a no, so a script that forgets `--yes` erases nothing. */
 async function isConfirmed(question: string): Promise<boolean> {
-  process.stderr.write(`${harmless(question)} [y/N] `);
+  process.stderr.write(`${printable(question)} [y/N] `);
   const answers = createInterface({ input: process.stdin });
   const { value: answer = '' } = await answers[Symbol.asyncIterator]().next();
   answers.close();

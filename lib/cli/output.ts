@@ -1,14 +1,9 @@
 // Everything that the command prints goes through here, so that stored text never controls the terminal.
-const UNSAFE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
-
-/** The escapes are JSON's, so this is also safe on JSON text that has no line breaks or tabs. */
-export function harmless(text: string): string {
-  return text.replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
-}
+import { printable } from '../describe.js';
 
 /** Waits for the reader, so a slow one does not fill our memory. */
 export function printLines(lines: readonly string[]): Promise<void> {
-  const text = lines.map((line) => `${harmless(line)}\n`).join('');
+  const text = lines.map((line) => `${printable(line)}\n`).join('');
   return new Promise((resolve) => process.stdout.write(text, () => resolve()));
 }
 
@@ -17,7 +12,7 @@ export function printJson(value: unknown): Promise<void> {
 }
 
 export function warn(line: string): void {
-  process.stderr.write(`${harmless(line)}\n`);
+  process.stderr.write(`${printable(line)}\n`);
 }
 
 export function counted(count: number, noun: string): string {

@@ -1,4 +1,5 @@
-import { harmless, printLines } from './output.js';
+import { printable } from '../describe.js';
+import { printLines } from './output.js';
 
 export type Cell = string | number | null;
 
@@ -15,7 +16,7 @@ function widthOf(text: string): number {
 /** Columns of numbers are aligned to the right. Without rows nothing is printed. */
 export async function printTable(headings: readonly string[], rows: readonly Cell[][]): Promise<void> {
   if (rows.length === 0) return;
-  const texts = [headings, ...rows].map((row) => row.map((cell) => harmless(String(cell ?? '-'))));
+  const texts = [headings, ...rows].map((row) => row.map((cell) => printable(String(cell ?? '-'))));
   const columns = headings.map((_, column) => ({
     width: texts.reduce((widest, row) => Math.max(widest, widthOf(row[column] ?? '')), 0),
     isNumeric: rows.some((row) => typeof row[column] === 'number'),
