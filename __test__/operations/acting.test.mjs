@@ -16,6 +16,7 @@ import {
   filesHolding,
   fill,
   NOTHING,
+  said,
   SHARED_KINDS,
 } from './support.mjs';
 
@@ -50,6 +51,27 @@ describe.each(SHARED_KINDS)('on %s', (kind) => {
     expect(await session('support', BOB).mode()).toBe('kept');
     if (directory) expect(filesHolding(directory, 'SECRET')).toEqual([]);
   });
+});
+
+test("a scope that ends like a part's name is a session of its own", async () => {
+  const { session, json } = await deployment('files');
+  const scopes = ['desk', 'desk:tasks', 'desk::sub::thread'];
+  for (const scope of scopes) await (await fill(session(scope), scope)).tasks().claim('w');
+
+  for (const scope of scopes) {
+    const key = session(scope).key();
+    expect((await json('thread', key)).value[0].message).toEqual(said(scope));
+    expect((await json('tasks', key)).value).toMatchObject([{ instruction: scope }]);
+    for (const which of [['--worker', 'w'], ['t-1']])
+      expect((await json('requeue', key, ...which)).value.requeued).toEqual([{ key: `${key}:tasks`, id: 't-1' }]);
+  }
+});
+
+test("the key of a session's part names that session", async () => {
+  const { session, json } = await deployment('files');
+  const key = (await fill(session('desk'), 'text')).key();
+  expect((await json('thread', `${key}:tasks`)).value).toHaveLength(2);
+  expect((await json('tasks', `${key}:tasks`)).value).toHaveLength(1);
 });
 
 test('erase asks first, and takes anything but yes for a no', async () => {

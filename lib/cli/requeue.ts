@@ -1,10 +1,11 @@
 import { HarnessError } from '../errors.js';
 import { isLive } from '../operations/survey.js';
 import type { AgentTaskRecord } from '../tasks/record.js';
+import { keyOfPart, requireEntries, resolveKey } from './key-operand.js';
 import { openStore, type OpenStore } from './open.js';
 import { counted, printJson, printLines, warn } from './output.js';
 import { forEach } from './progress.js';
-import { entriesOfSession, isSessionKey, keyless, keyOfPart, problemOf } from './stored.js';
+import { isSessionKey, keyless, problemOf } from './stored.js';
 import { printTable } from './table.js';
 import { UsageError, type Verb } from './verb.js';
 
@@ -39,7 +40,7 @@ async function requeueHeld(store: OpenStore, key: string, worker: string): Promi
 }
 
 async function requeueWorker(store: OpenStore, session: string | undefined, worker: string): Promise<Report> {
-  const entries = await (session === undefined ? store.entries() : entriesOfSession(store, session));
+  const entries = await (session === undefined ? store.entries() : requireEntries(store, session));
   // A list that belongs to no session can have any key.
   const keys = entries.flatMap(({ key, ...entry }) =>
     key !== null &&
@@ -67,10 +68,11 @@ export const requeue: Verb = {
   help: '  --worker NAME         without TASK, every task that this worker holds; with it, only if it holds that one',
   options: { worker: { type: 'string' } },
 
-  async run([location, session, id], flags) {
+  async run([location, key, id], flags) {
     const worker = flags.text('worker');
     if (id === undefined && worker === undefined) throw new UsageError('give KEY and TASK, or --worker');
     const store = openStore(location, flags);
+    const session = key === undefined ? undefined : await resolveKey(store, key);
     const report = await (id === undefined
       ? requeueWorker(store, session, worker as string)
       : requeueOne(store, keyOfPart(session as string, 'tasks'), id, worker));

@@ -1,8 +1,7 @@
 // Making sense of a listing.
 import { messageOf } from '../describe.js';
 import { HarnessError } from '../errors.js';
-import { isLive, splitKey, type Entry } from '../operations/survey.js';
-import type { OpenStore } from './open.js';
+import type { Entry } from '../operations/survey.js';
 
 export function groupBy(entries: readonly Entry[], nameOf: (key: string) => string): [string, Entry[]][] {
   const groups = new Map<string, Entry[]>();
@@ -27,11 +26,6 @@ export function isSessionKey(key: string): boolean {
   return /^session:[0-9a-f]{12}:[^]*:/.test(key);
 }
 
-/** A thread or task list that belongs to no session is named by its own key. */
-export function keyOfPart(given: string, part: 'thread' | 'tasks'): string {
-  return isSessionKey(given) ? `${splitKey(given).session}:${part}` : given;
-}
-
 /** Whether the thread is in a log or in rows, where `get` cannot see it. */
 export function isOutsideDocument({ form }: Entry): boolean {
   return form === 'log' || form === 'rows';
@@ -41,14 +35,6 @@ export function isOutsideDocument({ form }: Entry): boolean {
 export function ownerIn(entries: readonly Entry[]): string | undefined {
   const rows = entries.find(({ form }) => form === 'rows')?.rows;
   return rows && JSON.stringify({ type: rows.type, id: rows.id, scope: rows.scope });
-}
-
-/** A mistyped key must not look like an empty session. */
-export async function entriesOfSession(store: OpenStore, given: string): Promise<Entry[]> {
-  const { session } = splitKey(given);
-  const found = (await store.entries()).filter(({ key }) => key !== null && splitKey(key).session === session);
-  if (found.some(isLive)) return found;
-  throw new Error(`nothing is stored under [${given}]; the sessions verb lists the keys`);
 }
 
 /** What is wrong with one key. A store that cannot be reached is no fault of the key's, and ends the work. */

@@ -1,7 +1,7 @@
 import { TASK_STATES, type AgentTaskRecord } from '../tasks/record.js';
+import { keyOfPart, requireEntries, resolveKey } from './key-operand.js';
 import { openStore } from './open.js';
 import { printJson, warn } from './output.js';
-import { entriesOfSession, keyOfPart } from './stored.js';
 import { printTable, timeCell } from './table.js';
 import type { Verb } from './verb.js';
 
@@ -11,11 +11,12 @@ export const tasks: Verb = {
   help: `  --state STATE         only these: ${TASK_STATES.join(', ')}`,
   options: { state: { type: 'string' } },
 
-  async run([location, session = ''], flags) {
+  async run([location, key = ''], flags) {
     const state = flags.oneOf('state', TASK_STATES);
     const store = openStore(location, flags);
+    const session = await resolveKey(store, key);
     const records = await store.run<AgentTaskRecord[]>(keyOfPart(session, 'tasks'), { tasks: { list: { state } } });
-    if (records.length === 0) await entriesOfSession(store, session);
+    if (records.length === 0) await requireEntries(store, session);
 
     if (flags.has('json')) await printJson(records);
     else if (records.length === 0) warn(state ? `No task is ${state}.` : 'There are no tasks.');

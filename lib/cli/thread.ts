@@ -1,8 +1,9 @@
 import type { JsonObject } from '../json.js';
+import { keyOfPart, requireEntries, resolveKey } from './key-operand.js';
 import { openStore } from './open.js';
 import { printLines, warn } from './output.js';
 import type { StoredEntry } from './run-status.js';
-import { entriesOfSession, keyOfPart, ownerIn } from './stored.js';
+import { ownerIn } from './stored.js';
 import { printTable, timeCell, type Cell } from './table.js';
 import type { Verb } from './verb.js';
 
@@ -35,14 +36,15 @@ export const thread: Verb = {
   --limit N             only the oldest N`,
   options: { after: { type: 'string' }, last: { type: 'string' }, limit: { type: 'string' } },
 
-  async run([location, session = ''], flags) {
+  async run([location, key = ''], flags) {
     const [after, last, limit] = ['after', 'last', 'limit'].map((name) => flags.wholeNumber(name));
     const store = openStore(location, flags);
+    const session = await resolveKey(store, key);
     const read = (owner?: string): Promise<string> =>
       store.runRaw(keyOfPart(session, 'thread'), { thread: { messages: { after, last, limit } } }, owner);
     let json = await read();
     // Rows whose participant id has a colon cannot be found from the key alone.
-    if (json === '[]') json = await read(ownerIn(await entriesOfSession(store, session)));
+    if (json === '[]') json = await read(ownerIn(await requireEntries(store, session)));
 
     // In JSON text these three can only be spacing.
     if (flags.has('json')) await printLines([json.replace(/[\t\n\r]/g, '')]);

@@ -1,0 +1,29 @@
+// What a verb's KEY names: a session, or a thread or task list that belongs to none.
+import { isLive, splitKey, type Entry } from '../operations/survey.js';
+import type { OpenStore } from './open.js';
+import { isSessionKey } from './stored.js';
+
+function holderOf(key: string): string {
+  return isSessionKey(key) ? splitKey(key).session : key;
+}
+
+async function entriesUnder(store: OpenStore, holder: string): Promise<Entry[]> {
+  return (await store.entries()).filter(({ key }) => key !== null && holderOf(key) === holder);
+}
+
+/** A part's key stands for its session, unless it is a session's key too: a subagent may be called `tasks`. */
+export async function resolveKey(store: OpenStore, given: string): Promise<string> {
+  const holder = holderOf(given);
+  return holder === given || (await entriesUnder(store, given)).some(isLive) ? given : holder;
+}
+
+export function keyOfPart(holder: string, part: 'thread' | 'tasks'): string {
+  return isSessionKey(holder) ? `${holder}:${part}` : holder;
+}
+
+/** Throws if there are none, since a mistyped key must not look like an empty session. */
+export async function requireEntries(store: OpenStore, holder: string): Promise<Entry[]> {
+  const found = await entriesUnder(store, holder);
+  if (found.some(isLive)) return found;
+  throw new Error(`nothing is stored under [${holder}]; the sessions verb lists the keys`);
+}
