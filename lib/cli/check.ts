@@ -1,5 +1,6 @@
 import { isLive, type Entry } from '../operations/survey.js';
-import { openStore, type OpenStore } from './open.js';
+import type { OpenStore } from './open-store.js';
+import { openStore } from './open.js';
 import { counted, printJson, printLines } from './output.js';
 import { forEach, withProgress } from './progress.js';
 import type { StoredEntry } from './run-status.js';
@@ -40,10 +41,10 @@ async function readEveryMessage(store: OpenStore, key: string, owner: string | u
 async function damageOf(store: OpenStore, key: string, entries: Entry[]): Promise<Finding[]> {
   const isPart = (part: string): boolean => isSessionKey(key) && key.endsWith(`:${part}`);
   try {
-    if (entries.some(({ form }) => form === 'value')) await store.run(key, { session: 'check' });
+    if (entries.some(({ form }) => form === 'value')) await store.glance(key, { session: 'check' });
     if (entries.some(isOutsideDocument)) await readEveryMessage(store, key, ownerIn(entries));
-    else if (isPart('thread')) await store.run(key, { thread: 'count' });
-    else if (isPart('tasks')) await store.run(key, { tasks: 'counts' });
+    else if (isPart('thread')) await store.glance(key, { thread: 'count' });
+    else if (isPart('tasks')) await store.glance(key, { tasks: 'counts' });
     return [];
   } catch (error) {
     return [{ kind: 'damaged', name: key, detail: problemOf(error), removed: false }];

@@ -1,6 +1,7 @@
 import { native } from '../native.js';
 import { isLive, type Entry } from '../operations/survey.js';
-import { openStore, settingOptions, type OpenStore } from './open.js';
+import type { OpenStore } from './open-store.js';
+import { openStore, settingOptions } from './open.js';
 import { counted, printJson, printLines } from './output.js';
 import { inBatches } from './progress.js';
 import { groupBy, keyless, ownerIn, problemOf } from './stored.js';

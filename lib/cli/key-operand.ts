@@ -1,6 +1,6 @@
 // What a verb's KEY names: a session, or a thread or task list that belongs to none.
 import { isLive, splitKey, type Entry } from '../operations/survey.js';
-import type { OpenStore } from './open.js';
+import type { OpenStore } from './open-store.js';
 import { isSessionKey } from './stored.js';
 
 function holderOf(key: string): string {

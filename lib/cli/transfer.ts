@@ -1,7 +1,7 @@
 // Moves one key. Each step is atomic and is judged by what the target holds, so a rerun needs no journal.
 import { isAmbiguous, type Entry } from '../operations/survey.js';
 import { unwrap } from '../outcome.js';
-import type { OpenStore } from './open.js';
+import type { OpenStore } from './open-store.js';
 import { isSameExpiry, isSameThread, isSameValue } from './same-data.js';
 import { isOutsideDocument, isSessionKey, ownerIn } from './stored.js';
 
