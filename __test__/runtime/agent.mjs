@@ -29,6 +29,8 @@ export const call = (id, name, args = { order: 1 }) => ({ id, name, arguments: a
 export const calling = (...toolCalls) => ({ text: '', finishReason: 'tool_calls', toolCalls });
 export const saying = (text) => ({ text, finishReason: 'stop' });
 export const costing = (costUsd, response) => ({ ...response, costUsd });
+export const lookups = (count, cost) =>
+  Array.from({ length: count }, (_, n) => costing(cost, calling(call(`n${n}`, 'lookup'))));
 export const withCode = (code) => expect.objectContaining({ code });
 export const contextOf = (...limits) => RunContext.root('root', new RunBudget(...limits));
 

@@ -1,10 +1,7 @@
 import { recordApproval, RunBudget, RunContext, RunLedger, ToolAuthorizer } from 'prism-harness-native';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { STORES } from '../support/stores.mjs';
-import { agent, call, calling, contextOf, costing, offeredIn, withCode } from './agent.mjs';
-
-const lookups = (count, cost) =>
-  Array.from({ length: count }, (_, n) => costing(cost, calling(call(`n${n}`, 'lookup'))));
+import { agent, call, calling, contextOf, costing, lookups, offeredIn, withCode } from './agent.mjs';
 
 describe('the tools of a turn', () => {
   it.each([

@@ -9,10 +9,9 @@ import {
 } from 'prism-harness-native';
 import { describe, expect, it } from 'vitest';
 import { STORES } from '../support/stores.mjs';
-import { agent, call, calling, contextOf, costing, CUSTOMER, deferred, messagesOf, saying } from './agent.mjs';
+import { agent, call, calling, contextOf, CUSTOMER, deferred, lookups, messagesOf, saying } from './agent.mjs';
 
 const DELEGATE = calling(call('d', 'clerk', { task: 'check it' }));
-const lookups = (count) => Array.from({ length: count }, (_, n) => calling(call(`n${n}`, 'lookup')));
 
 /** The parent, in the open mode, has a `clerk` tool that was built with `context`. */
 async function withClerk({ config, context = contextOf(20), ...options } = {}) {
@@ -104,7 +103,7 @@ describe("a subagent's budget", () => {
   });
 
   it('is narrowed by that context, which is charged too', async () => {
-    const script = [DELEGATE, costing(0.5, lookups(1)[0]), DELEGATE];
+    const script = [DELEGATE, ...lookups(1, 0.5), DELEGATE];
     const { send, context, results } = await withClerk({ context: contextOf(1), script });
     await send('go');
     expect((await results()).map(({ result }) => result)).toEqual([

@@ -1,10 +1,17 @@
-import { isLive, type Entry } from '../operations/survey.js';
+import type { Entry } from '../operations/survey.js';
 import type { OpenStore } from './open-store.js';
 import { openStore } from './open.js';
 import { counted, printJson, printLines } from './output.js';
-import { forEach, withProgress } from './progress.js';
-import type { StoredEntry } from './run-status.js';
-import { groupBy, isOutsideDocument, isSessionKey, keyless, ownerIn, problemOf } from './stored.js';
+import { mapInBatches, withProgress } from './progress.js';
+import {
+  groupLive,
+  isOutsideDocument,
+  isSessionPart,
+  keyless,
+  ownerIn,
+  problemOf,
+  type StoredEntry,
+} from './stored.js';
 import { printTable } from './table.js';
 import type { Verb } from './verb.js';
 
@@ -39,12 +46,11 @@ async function readEveryMessage(store: OpenStore, key: string, owner: string | u
 }
 
 async function damageOf(store: OpenStore, key: string, entries: Entry[]): Promise<Finding[]> {
-  const isPart = (part: string): boolean => isSessionKey(key) && key.endsWith(`:${part}`);
   try {
     if (entries.some(({ form }) => form === 'value')) await store.glance(key, { session: 'check' });
     if (entries.some(isOutsideDocument)) await readEveryMessage(store, key, ownerIn(entries));
-    else if (isPart('thread')) await store.glance(key, { thread: 'count' });
-    else if (isPart('tasks')) await store.glance(key, { tasks: 'counts' });
+    else if (isSessionPart(key, 'thread')) await store.glance(key, { thread: 'count' });
+    else if (isSessionPart(key, 'tasks')) await store.glance(key, { tasks: 'counts' });
     return [];
   } catch (error) {
     return [{ kind: 'damaged', name: key, detail: problemOf(error), removed: false }];
@@ -60,8 +66,8 @@ export const check: Verb = {
   async run([location], flags) {
     const store = openStore(location, flags);
     const entries = await store.entries();
-    const keys = groupBy(entries.filter(isLive), (key) => key);
-    const damage = await forEach('Checking key', keys, ([key, own]) => damageOf(store, key, own));
+    const keys = groupLive(entries);
+    const damage = await mapInBatches('Checking key', keys, ([key, own]) => damageOf(store, key, own));
 
     const remove = flags.has('fix');
     const survey = (): Promise<{ kind: keyof typeof LEFTOVERS; name: string; removed: boolean }[]> =>

@@ -4,7 +4,7 @@ import type { OpenStore } from './open-store.js';
 import { openStore, settingOptions } from './open.js';
 import { counted, printJson, printLines } from './output.js';
 import { inBatches } from './progress.js';
-import { groupBy, keyless, ownerIn, problemOf } from './stored.js';
+import { groupLive, keyless, ownerIn, problemOf } from './stored.js';
 import { printTable } from './table.js';
 import { deliver, ownerFromKey, pack, type Parcel } from './transfer.js';
 import { UsageError, type Verb } from './verb.js';
@@ -17,8 +17,6 @@ interface Report {
   documents: number;
   left: { kind: 'conflict' | 'failed' | 'keyless' | 'retired'; name: string; detail: string }[];
 }
-
-const byKey = (entries: Entry[]): [string, Entry[]][] => groupBy(entries.filter(isLive), (key) => key);
 
 function reportOnListing(entries: Entry[]): Report {
   const retired = ({ key, rows }: Entry): Report['left'][number] => ({
@@ -45,7 +43,7 @@ async function copyAll(
   overwrite: boolean,
 ): Promise<Report> {
   const entries = await source.entries();
-  const inTarget = new Map(byKey(await target.entries()));
+  const inTarget = new Map(groupLive(await target.entries()));
   const knownTypes = new Set([...namedTypes, ...entries.flatMap(({ rows }) => rows?.type ?? [])]);
   const types = new Map([...knownTypes].map((type) => [native.participantTypeDigest(type), type]));
   const report = reportOnListing(entries);
@@ -82,7 +80,7 @@ async function copyAll(
     }
   };
   // Reads and writes take turns, because root reads as itself and writes as the target's user.
-  await inBatches('Copying key', byKey(entries), async (batch) => {
+  await inBatches('Copying key', groupLive(entries), async (batch) => {
     const parcels = (await Promise.all(batch.map(read))).flat();
     return target.writing(() => Promise.all(parcels.map(write)));
   });

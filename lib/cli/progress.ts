@@ -35,6 +35,6 @@ export function inBatches<T, R>(
   );
 }
 
-export function forEach<T, R>(activity: string, items: readonly T[], work: (item: T) => Promise<R>): Promise<R[]> {
+export function mapInBatches<T, R>(activity: string, items: readonly T[], work: (item: T) => Promise<R>): Promise<R[]> {
   return inBatches(activity, items, (batch) => Promise.all(batch.map(work)));
 }

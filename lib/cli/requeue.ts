@@ -1,12 +1,11 @@
 import { HarnessError } from '../errors.js';
-import { isLive } from '../operations/survey.js';
 import type { AgentTaskRecord } from '../tasks/record.js';
 import { keyOfPart, requireEntries, resolveKey } from './key-operand.js';
 import type { OpenStore } from './open-store.js';
 import { openStore } from './open.js';
 import { counted, printJson, printLines, warn } from './output.js';
-import { forEach } from './progress.js';
-import { isSessionKey, keyless, problemOf } from './stored.js';
+import { mapInBatches } from './progress.js';
+import { groupLive, isSessionKey, keylessProblems, problemOf } from './stored.js';
 import { printTable } from './table.js';
 import { UsageError, type Verb } from './verb.js';
 
@@ -43,23 +42,15 @@ async function requeueHeld(store: OpenStore, key: string, worker: string): Promi
 async function requeueWorker(store: OpenStore, session: string | undefined, worker: string): Promise<Report> {
   const entries = await (session === undefined ? store.entries() : requireEntries(store, session));
   // A list that belongs to no session can have any key.
-  const keys = entries.flatMap(({ key, ...entry }) =>
-    key !== null &&
-    entry.form === 'value' &&
-    isLive({ key, ...entry }) &&
-    (key.endsWith(':tasks') || !isSessionKey(key))
-      ? key
-      : [],
+  const lists = groupLive(entries.filter(({ form }) => form === 'value')).filter(
+    ([key]) => key.endsWith(':tasks') || !isSessionKey(key),
   );
   const reports = await store.writing(() =>
-    forEach('Searching list', keys.toSorted(), (key) => requeueHeld(store, key, worker)),
+    mapInBatches('Searching list', lists, ([key]) => requeueHeld(store, key, worker)),
   );
   return {
     requeued: reports.flatMap(({ requeued }) => requeued),
-    problems: [
-      ...reports.flatMap(({ problems }) => problems),
-      ...keyless(entries).map(({ name, detail }) => `${name}: ${detail}`),
-    ],
+    problems: [...reports.flatMap(({ problems }) => problems), ...keylessProblems(entries)],
   };
 }
 

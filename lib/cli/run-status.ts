@@ -1,21 +1,16 @@
 // Whether a session's run is alive. The run record alone cannot say: a crash leaves it `running`, and
 // where the ephemeral slot is in memory there is none.
 import { HarnessError } from '../errors.js';
-import { isJsonObject, type JsonObject } from '../json.js';
+import type { JsonObject } from '../json.js';
 import { pendingApprovalsIn } from '../runtime/approvals.js';
+import { callsOf } from '../runtime/conversation.js';
 import { stepId, type TurnNotes } from '../runtime/turn-notes.js';
 import type { Thread } from '../thread.js';
+import type { StoredEntry } from './stored.js';
 
 export const STATUSES = ['idle', 'working', 'waiting', 'answered', 'abandoned', 'failed', 'damaged'] as const;
 
 export type Status = (typeof STATUSES)[number];
-
-export interface StoredEntry {
-  position: number;
-  message: JsonObject;
-  run_id?: string | null;
-  recorded_at?: string;
-}
 
 export interface Traces {
   last: StoredEntry | undefined;
@@ -29,9 +24,8 @@ export interface Witnesses {
   readNotes(): Promise<Partial<TurnNotes> | null>;
 }
 
-function isUnfinished({ message: { type, tool_calls: calls } }: StoredEntry): boolean {
-  if (type === 'assistant') return Array.isArray(calls) && calls.some(isJsonObject);
-  return type === 'user' || String(type).startsWith('tool_');
+function isUnfinished({ message }: StoredEntry): boolean {
+  return message.type === 'user' || String(message.type).startsWith('tool_') || callsOf(message).length > 0;
 }
 
 async function awaitsApproval(thread: Thread): Promise<boolean> {

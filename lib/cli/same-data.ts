@@ -1,6 +1,7 @@
+/// <reference lib="es2024.string" />
 // Whether a copy holds what its source does, as nearly as its store can.
 import { isDeepStrictEqual } from 'node:util';
-import type { StoredEntry } from './run-status.js';
+import type { StoredEntry } from './stored.js';
 
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
@@ -9,7 +10,7 @@ function parseExactly(json: string, replacesSurrogates: boolean): unknown {
   const exact = (token: string): string => {
     if (/^-?\d{16,}$/.test(token)) return `{"\\u0000integer":"${token}"}`;
     if (!replacesSurrogates || !/\\ud/i.test(token)) return token;
-    return JSON.stringify((JSON.parse(token) as string).replace(/\p{Cs}/gu, '\ufffd'));
+    return JSON.stringify((JSON.parse(token) as string).toWellFormed());
   };
   return JSON.parse(json.replace(STRING_OR_NUMBER, exact));
 }

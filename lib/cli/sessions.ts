@@ -1,14 +1,14 @@
 import { isJsonObject, type JsonObject } from '../json.js';
-import { isLive, splitKey, type Entry } from '../operations/survey.js';
+import { splitKey, type Entry } from '../operations/survey.js';
 import { notesKey } from '../runtime/turn-notes.js';
 import { TASK_STATES, type TaskState } from '../tasks/record.js';
 import { Thread } from '../thread.js';
 import type { OpenStore } from './open-store.js';
 import { EPHEMERAL_HELP, EPHEMERAL_OPTIONS, openEphemeral, openStore } from './open.js';
 import { printJson, warn } from './output.js';
-import { forEach } from './progress.js';
-import { STATUSES, statusOf, type Status, type StoredEntry, type Traces } from './run-status.js';
-import { groupBy, isSessionKey, keyless, ownerIn, problemOf } from './stored.js';
+import { mapInBatches } from './progress.js';
+import { STATUSES, statusOf, type Status, type Traces } from './run-status.js';
+import { groupLive, isSessionKey, keylessProblems, ownerIn, problemOf, type StoredEntry } from './stored.js';
 import { printTable, timeCell } from './table.js';
 import type { Verb } from './verb.js';
 
@@ -77,8 +77,8 @@ export const sessions: Verb = {
     const durable = openStore(location, flags);
     const ephemeral = openEphemeral(durable, flags);
     const entries = (await durable.entries()).concat(ephemeral === durable ? [] : await ephemeral.entries());
-    const groups = groupBy(entries.filter(isLive), (key) => splitKey(key).session).filter(([key]) => isSessionKey(key));
-    const all = await forEach('Reading session', groups, ([key, own]) => summarise(key, own, durable, ephemeral));
+    const groups = groupLive(entries, (key) => splitKey(key).session).filter(([key]) => isSessionKey(key));
+    const all = await mapInBatches('Reading session', groups, ([key, own]) => summarise(key, own, durable, ephemeral));
     const shown = all.filter(({ status }) => wanted === undefined || status === wanted);
 
     if (flags.has('json')) await printJson(shown);
@@ -95,10 +95,7 @@ export const sessions: Verb = {
         ]),
       );
 
-    const problems = [
-      ...all.flatMap(({ problem }) => problem ?? []),
-      ...keyless(entries).map(({ name, detail }) => `${name}: ${detail}`),
-    ];
+    const problems = [...all.flatMap(({ problem }) => problem ?? []), ...keylessProblems(entries)];
     problems.forEach(warn);
     return problems.length === 0;
   },

@@ -1,12 +1,22 @@
 // Making sense of a listing.
 import { messageOf } from '../describe.js';
 import { HarnessError } from '../errors.js';
-import type { Entry } from '../operations/survey.js';
+import type { JsonObject } from '../json.js';
+import { isLive, type Entry } from '../operations/survey.js';
 
-export function groupBy(entries: readonly Entry[], nameOf: (key: string) => string): [string, Entry[]][] {
+/** A thread's entry as a store gives it. */
+export interface StoredEntry {
+  position: number;
+  message: JsonObject;
+  run_id?: string | null;
+  recorded_at?: string;
+}
+
+/** The live entries in sorted groups, one for each key unless `nameOf` joins some. */
+export function groupLive(entries: readonly Entry[], nameOf = (key: string): string => key): [string, Entry[]][] {
   const groups = new Map<string, Entry[]>();
   for (const entry of entries) {
-    if (entry.key === null) continue;
+    if (entry.key === null || !isLive(entry)) continue;
     const name = nameOf(entry.key);
     const group = groups.get(name);
     if (group) group.push(entry);
@@ -22,8 +32,16 @@ export function keyless(entries: readonly Entry[]): { name: string; detail: stri
     .map(({ file, problem }) => ({ name: file ?? '', detail: problem ?? '' }));
 }
 
+export function keylessProblems(entries: readonly Entry[]): string[] {
+  return keyless(entries).map(({ name, detail }) => `${name}: ${detail}`);
+}
+
 export function isSessionKey(key: string): boolean {
   return /^session:[0-9a-f]{12}:[^]*:/.test(key);
+}
+
+export function isSessionPart(key: string, part: 'thread' | 'tasks'): boolean {
+  return isSessionKey(key) && key.endsWith(`:${part}`);
 }
 
 /** Whether the thread is in a log or in rows, where `get` cannot see it. */

@@ -2,8 +2,7 @@ import type { JsonObject } from '../json.js';
 import { keyOfPart, requireEntries, resolveKey } from './key-operand.js';
 import { openStore } from './open.js';
 import { printLines, warn } from './output.js';
-import type { StoredEntry } from './run-status.js';
-import { ownerIn } from './stored.js';
+import { ownerIn, type StoredEntry } from './stored.js';
 import { printTable, timeCell, type Cell } from './table.js';
 import type { Verb } from './verb.js';
 

@@ -3,7 +3,7 @@ import { isAmbiguous, type Entry } from '../operations/survey.js';
 import { unwrap } from '../outcome.js';
 import type { OpenStore } from './open-store.js';
 import { isSameExpiry, isSameThread, isSameValue } from './same-data.js';
-import { isOutsideDocument, isSessionKey, ownerIn } from './stored.js';
+import { isOutsideDocument, isSessionPart, ownerIn } from './stored.js';
 
 /** What a key holds, as JSON text. */
 export interface Parcel {
@@ -44,7 +44,7 @@ export async function pack(source: OpenStore, key: string, entries: Entry[]): Pr
   const payload = await source.runRaw(key, GET);
   // A damaged payload reads as null too.
   if (payload === 'null') return source.run(key, { session: 'check' });
-  const isThread = isSessionKey(key) && key.endsWith(':thread');
+  const isThread = isSessionPart(key, 'thread');
   return { ...labels, payload, messages: isThread ? await source.runRaw(key, MESSAGES) : null };
 }
 

@@ -4,7 +4,7 @@ import { refusalMessage, resultMessage } from './results.js';
 
 const NO_CALLS: readonly JsonObject[] = [];
 
-function callsOf({ type, tool_calls: calls }: JsonObject): readonly JsonObject[] {
+export function callsOf({ type, tool_calls: calls }: JsonObject): readonly JsonObject[] {
   return type === 'assistant' && Array.isArray(calls) && calls.length > 0 ? calls.filter(isJsonObject) : NO_CALLS;
 }
 
