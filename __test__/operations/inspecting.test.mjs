@@ -1,11 +1,12 @@
 // The verbs that only read: sessions, thread, tasks and check.
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { AgentRuntime, ModeRegistry, recordApproval, ToolRegistry } from 'prism-harness-native';
+import { join } from 'node:path';
+import { AgentRuntime, DatabaseSessionStore, ModeRegistry, recordApproval, ToolRegistry } from 'prism-harness-native';
 import { describe, expect, test } from 'vitest';
 import { call, calling, deferred, MODES, saying } from '../runtime/agent.mjs';
 import { holding } from '../support/holding.mjs';
 import { startNode } from '../support/processes.mjs';
-import { fileOf } from '../support/scratch.mjs';
+import { fileOf, scratchDirectory } from '../support/scratch.mjs';
 import { SQL_KINDS } from '../support/servers.mjs';
 import { ALICE, deployment, fill, harnessOn, said, SHARED_KINDS } from './support.mjs';
 
@@ -127,6 +128,23 @@ test('--ephemeral finds the lock and the state in a second store', async () => {
 
   expect((await durable.run('erase', ALICE.type, '7', '--yes', '--ephemeral', ephemeral.location)).code).toBe(0);
   expect(readdirSync(ephemeral.directory)).toEqual([]);
+});
+
+test('--ephemeral-table and --ephemeral-prefix open the second store', async () => {
+  const durable = await deployment('files');
+  const url = `sqlite:${join(scratchDirectory(), 'app.db')}`;
+  const ephemeral = new DatabaseSessionStore(url, { table: 'state', prefix: 'app_' });
+  await harnessOn(durable.store, ephemeral).for(ALICE).session('a').beginRun('run-1', 'shop', 'p', 'm');
+  await ephemeral.close();
+
+  const { value } = await durable.json(
+    'sessions',
+    '--ephemeral',
+    url,
+    '--ephemeral-table=state',
+    '--ephemeral-prefix=app_',
+  );
+  expect(statusByScope(value)).toEqual({ a: 'abandoned' });
 });
 
 test('tables line up, with wide characters too', async () => {

@@ -13,10 +13,11 @@ export function settingOptions(role = ''): Options {
   return Object.fromEntries(SETTINGS.map((name) => [role + name, { type: 'string' }]));
 }
 
-export const EPHEMERAL_OPTIONS: Options = { ephemeral: { type: 'string' }, 'ephemeral-prefix': { type: 'string' } };
+export const EPHEMERAL_OPTIONS: Options = { ephemeral: { type: 'string' }, ...settingOptions('ephemeral-') };
 
 export const EPHEMERAL_HELP = `  --ephemeral STORE     the ephemeral slot, if it is another store: it has the runs and the session locks
-  --ephemeral-prefix P  its prefix`;
+  --ephemeral-table, --ephemeral-prefix, --ephemeral-timezone
+                        its settings, which it never takes from STORE's`;
 
 const opened: OpenStore[] = [];
 
