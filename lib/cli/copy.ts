@@ -116,6 +116,7 @@ export const copy: Verb = {
       if (documents > 0)
         await printLines([
           `PHP cannot see ${counted(documents, 'thread')} yet. Run this again with --type for each participant type.`,
+          'A thread with a colon in its id or scope stays hidden until its session next writes from Node.',
         ]);
     }
     return left.length === 0;
