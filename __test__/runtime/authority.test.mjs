@@ -67,6 +67,14 @@ describe.each(STORES)('a resume on the $name', ({ open }) => {
     expect(offeredIn(requests[1])).toEqual(['lookup']);
   });
 
+  it('keeps the tools and limits of a turn that failed while it gathered its tools', async () => {
+    const { send, tools, requests } = await agent({ store: open(), script: lookups(3) });
+    tools.registerProvider(vi.fn(() => []).mockRejectedValueOnce(new Error('no catalogue')));
+    await expect(send('go', ['lookup'], contextOf(1))).rejects.toThrow('no catalogue');
+    await send('');
+    expect(requests.map(offeredIn)).toEqual([['lookup']]);
+  });
+
   it('does not run an approved tool that the mode no longer has', async () => {
     const modes = { modes: { shop: { tools: ['refund'], requires_approval: ['*'] }, bare: {} } };
     const { send, session, ran } = await agent({ store: open(), modes, script: [calling(call('a', 'refund'))] });

@@ -109,6 +109,8 @@ export class Turn {
       const closing = this.inherited.plan.actions.map((action) => messageWithoutRunning(action, 'abandoned'));
       this.#moveBookmark(await this.#record([...closing, { type: 'user', content: prompt }]));
       this.inherited.messages.push(...closing);
+      // Opening the toolbox runs the application's code, and a retry after its failure must keep this turn's limits.
+      await this.#writeNotesIfNeeded();
     }
     const toolbox = await Toolbox.open(
       session,
@@ -122,11 +124,11 @@ export class Turn {
     if (!hasPrompt) {
       pendingApprovals = await this.#carryOut(plan, toolbox);
       this.inherited.messages = bare(unfinishedTurn(this.conversation.entries));
+      if (pendingApprovals.length === 0) await this.#writeNotesIfNeeded();
     }
 
     let text = '';
     while (pendingApprovals.length === 0) {
-      if (this.bookmark.isNeeded) await this.#writeNotes();
       const stoppedBecause =
         this.context.cancelReason ??
         this.context.ledger.exhaustion(this.context.budget) ??
@@ -145,9 +147,9 @@ export class Turn {
         offered: toolbox.names,
         gated: toolbox.gated,
       });
-      if (this.bookmark.isNeeded) await this.#writeNotes();
+      await this.#writeNotesIfNeeded();
       pendingApprovals = await this.#carryOut(plan, toolbox, finishReason);
-      if (pendingApprovals.length > 0) await this.#park(pendingApprovals);
+      await (pendingApprovals.length > 0 ? this.#park(pendingApprovals) : this.#writeNotesIfNeeded());
     }
     return { text, finishReason: 'awaiting_approval', pendingApprovals, stoppedBecause: null };
   }
@@ -214,6 +216,10 @@ export class Turn {
 
   #moveBookmark(recorded: ThreadMessage[]): void {
     Object.assign(this.bookmark, { step: recorded.map(stepId).at(-1), started: [] });
+  }
+
+  async #writeNotesIfNeeded(): Promise<void> {
+    if (this.bookmark.isNeeded) await this.#writeNotes();
   }
 
   #writeNotes(): Promise<void> {
