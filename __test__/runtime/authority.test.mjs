@@ -168,6 +168,12 @@ describe('the budget of a turn', () => {
     expect(await send('go', undefined, context)).toMatchObject({ finishReason: 'budget_exhausted', steps: 0 });
   });
 
+  it('is still charged, on a retry, for a response that could not be stored', async () => {
+    const { send } = await agent({ script: [costing(2, calling({ name: 'lookup' }))] });
+    await expect(send('go', undefined, contextOf(9, 1))).rejects.toEqual(withCode('invalid_argument'));
+    expect((await send('')).stoppedBecause).toMatch(/^cost budget exhausted/);
+  });
+
   it('does not count the same context twice across a resume', async () => {
     const { send, session } = await agent({ script: [costing(0.25, calling(call('a', 'refund')))] });
     const context = contextOf(9);

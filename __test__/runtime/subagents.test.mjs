@@ -9,7 +9,19 @@ import {
 } from 'prism-harness-native';
 import { describe, expect, it } from 'vitest';
 import { STORES } from '../support/stores.mjs';
-import { agent, call, calling, contextOf, CUSTOMER, deferred, lookups, messagesOf, saying } from './agent.mjs';
+import {
+  agent,
+  call,
+  calling,
+  contextOf,
+  costing,
+  CUSTOMER,
+  deferred,
+  lookups,
+  messagesOf,
+  saying,
+  withCode,
+} from './agent.mjs';
 
 const DELEGATE = calling(call('d', 'clerk', { task: 'check it' }));
 
@@ -111,6 +123,14 @@ describe("a subagent's budget", () => {
       expect.stringContaining('did not run'),
     ]);
     expect([context.ledger.steps, context.ledger.costUsd]).toEqual([1, 0.5]);
+  });
+
+  it("still counts on a retry, after the parent's step has failed", async () => {
+    const step = calling(...DELEGATE.toolCalls, call('t', 'teleport'));
+    const { send, requests } = await withClerk({ script: [costing(0, step), costing(2, saying('checked'))] });
+    await expect(send('go', undefined, contextOf(9, 1))).rejects.toEqual(withCode('tool_not_available'));
+    expect((await send('')).stoppedBecause).toMatch(/^cost budget exhausted/);
+    expect(requests).toHaveLength(2);
   });
 
   it('ends when that context is cancelled part way, while the parent goes on', async () => {

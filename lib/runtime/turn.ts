@@ -44,6 +44,10 @@ interface Bookmark {
   isNeeded: boolean;
 }
 
+function awaiting(text: string, pendingApprovals: PendingApproval[]): Ending {
+  return { text, finishReason: 'awaiting_approval', pendingApprovals, stoppedBecause: null };
+}
+
 /** One `send`, under the session's lock. It carries out plans; src/rules/turn/ makes them. */
 export class Turn {
   /** The names of the tools that were run, in order. */
@@ -119,39 +123,50 @@ export class Turn {
       this.options.tools,
       this.options.authorizer,
     );
-    let { plan } = this.inherited;
-    let pendingApprovals: PendingApproval[] = [];
     if (!hasPrompt) {
-      pendingApprovals = await this.#carryOut(plan, toolbox);
+      const pendingApprovals = await this.#carryOut(this.inherited.plan, toolbox);
+      if (pendingApprovals.length > 0) return awaiting('', pendingApprovals);
       this.inherited.messages = bare(unfinishedTurn(this.conversation.entries));
-      if (pendingApprovals.length === 0) await this.#writeNotesIfNeeded();
+      await this.#writeNotesIfNeeded();
     }
+    try {
+      return await this.#takeSteps(toolbox);
+    } catch (error) {
+      // A retry must be charged what the failed step spent. If the store failed, its second error is dropped.
+      await this.#writeNotesIfNeeded().catch(() => {});
+      throw error;
+    }
+  }
 
-    let text = '';
-    while (pendingApprovals.length === 0) {
+  async #takeSteps(toolbox: Toolbox): Promise<Ending> {
+    for (let text = ''; ;) {
       const stoppedBecause =
         this.context.cancelReason ??
         this.context.ledger.exhaustion(this.context.budget) ??
         this.ownSteps.exhaustion(new RunBudget(this.mode.maxSteps));
-      if (stoppedBecause !== null) return { text, finishReason: 'budget_exhausted', pendingApprovals, stoppedBecause };
+      if (stoppedBecause !== null)
+        return { text, finishReason: 'budget_exhausted', pendingApprovals: [], stoppedBecause };
 
       const { assistant, finishReason } = await this.#askModel(toolbox);
       text = assistant.content as string;
-      if (assistant.tool_calls.length === 0) return { text, finishReason, pendingApprovals, stoppedBecause: null };
+      if (assistant.tool_calls.length === 0) return { text, finishReason, pendingApprovals: [], stoppedBecause: null };
 
-      plan = planStep({
+      const plan = planStep({
         messages: this.inherited.messages,
-        hasPrompt,
+        hasPrompt: this.request.prompt !== '',
         assistant,
         finishReason,
         offered: toolbox.names,
         gated: toolbox.gated,
       });
       await this.#writeNotesIfNeeded();
-      pendingApprovals = await this.#carryOut(plan, toolbox, finishReason);
-      await (pendingApprovals.length > 0 ? this.#park(pendingApprovals) : this.#writeNotesIfNeeded());
+      const pendingApprovals = await this.#carryOut(plan, toolbox, finishReason);
+      if (pendingApprovals.length > 0) {
+        await this.#park(pendingApprovals);
+        return awaiting(text, pendingApprovals);
+      }
+      await this.#writeNotesIfNeeded();
     }
-    return { text, finishReason: 'awaiting_approval', pendingApprovals, stoppedBecause: null };
   }
 
   async #askModel(toolbox: Toolbox): Promise<{ assistant: ReturnType<typeof assistantMessage>; finishReason: string }> {
