@@ -7,9 +7,10 @@ import {
   PrismHarness,
   RunBudget,
   RunContext,
+  Thread,
   ToolRegistry,
 } from 'prism-harness-native';
-import { expect } from 'vitest';
+import { expect, onTestFinished, vi } from 'vitest';
 import { DurableMemoryStore } from '../support/stores.mjs';
 
 export const CUSTOMER = { type: 'Customer', id: 7 };
@@ -28,8 +29,16 @@ export const call = (id, name, args = { order: 1 }) => ({ id, name, arguments: a
 export const calling = (...toolCalls) => ({ text: '', finishReason: 'tool_calls', toolCalls });
 export const saying = (text) => ({ text, finishReason: 'stop' });
 export const costing = (costUsd, response) => ({ ...response, costUsd });
+export const lookups = (count, cost) =>
+  Array.from({ length: count }, (_, n) => costing(cost, calling(call(`n${n}`, 'lookup'))));
 export const withCode = (code) => expect.objectContaining({ code });
 export const contextOf = (...limits) => RunContext.root('root', new RunBudget(...limits));
+
+export function spyOnThread(method) {
+  const spy = vi.spyOn(Thread.prototype, method);
+  onTestFinished(() => spy.mockRestore());
+  return spy;
+}
 
 export function deferred() {
   let resolve;

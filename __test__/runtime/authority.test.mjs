@@ -1,10 +1,7 @@
 import { recordApproval, RunBudget, RunContext, RunLedger, ToolAuthorizer } from 'prism-harness-native';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { STORES } from '../support/stores.mjs';
-import { agent, call, calling, contextOf, costing, offeredIn, withCode } from './agent.mjs';
-
-const lookups = (count, cost) =>
-  Array.from({ length: count }, (_, n) => costing(cost, calling(call(`n${n}`, 'lookup'))));
+import { agent, call, calling, contextOf, costing, lookups, offeredIn, withCode } from './agent.mjs';
 
 describe('the tools of a turn', () => {
   it.each([
@@ -68,6 +65,14 @@ describe.each(STORES)('a resume on the $name', ({ open }) => {
     await expect(send('go', ['lookup'])).rejects.toThrow('busy');
     await send('');
     expect(offeredIn(requests[1])).toEqual(['lookup']);
+  });
+
+  it('keeps the tools and limits of a turn that failed while it gathered its tools', async () => {
+    const { send, tools, requests } = await agent({ store: open(), script: lookups(3) });
+    tools.registerProvider(vi.fn(() => []).mockRejectedValueOnce(new Error('no catalogue')));
+    await expect(send('go', ['lookup'], contextOf(1))).rejects.toThrow('no catalogue');
+    await send('');
+    expect(requests.map(offeredIn)).toEqual([['lookup']]);
   });
 
   it('does not run an approved tool that the mode no longer has', async () => {
@@ -161,6 +166,12 @@ describe('the budget of a turn', () => {
     const { send } = await agent();
     const context = new RunContext(RunLedger.start('root'), { maxSteps: 9, maxCostUsd: 'lots', maxSeconds: null });
     expect(await send('go', undefined, context)).toMatchObject({ finishReason: 'budget_exhausted', steps: 0 });
+  });
+
+  it('is still charged, on a retry, for a response that could not be stored', async () => {
+    const { send } = await agent({ script: [costing(2, calling({ name: 'lookup' }))] });
+    await expect(send('go', undefined, contextOf(9, 1))).rejects.toEqual(withCode('invalid_argument'));
+    expect((await send('')).stoppedBecause).toMatch(/^cost budget exhausted/);
   });
 
   it('does not count the same context twice across a resume', async () => {

@@ -9,10 +9,21 @@ import {
 } from 'prism-harness-native';
 import { describe, expect, it } from 'vitest';
 import { STORES } from '../support/stores.mjs';
-import { agent, call, calling, contextOf, costing, CUSTOMER, deferred, messagesOf, saying } from './agent.mjs';
+import {
+  agent,
+  call,
+  calling,
+  contextOf,
+  costing,
+  CUSTOMER,
+  deferred,
+  lookups,
+  messagesOf,
+  saying,
+  withCode,
+} from './agent.mjs';
 
 const DELEGATE = calling(call('d', 'clerk', { task: 'check it' }));
-const lookups = (count) => Array.from({ length: count }, (_, n) => calling(call(`n${n}`, 'lookup')));
 
 /** The parent, in the open mode, has a `clerk` tool that was built with `context`. */
 async function withClerk({ config, context = contextOf(20), ...options } = {}) {
@@ -104,7 +115,7 @@ describe("a subagent's budget", () => {
   });
 
   it('is narrowed by that context, which is charged too', async () => {
-    const script = [DELEGATE, costing(0.5, lookups(1)[0]), DELEGATE];
+    const script = [DELEGATE, ...lookups(1, 0.5), DELEGATE];
     const { send, context, results } = await withClerk({ context: contextOf(1), script });
     await send('go');
     expect((await results()).map(({ result }) => result)).toEqual([
@@ -112,6 +123,14 @@ describe("a subagent's budget", () => {
       expect.stringContaining('did not run'),
     ]);
     expect([context.ledger.steps, context.ledger.costUsd]).toEqual([1, 0.5]);
+  });
+
+  it("still counts on a retry, after the parent's step has failed", async () => {
+    const step = calling(...DELEGATE.toolCalls, call('t', 'teleport'));
+    const { send, requests } = await withClerk({ script: [costing(0, step), costing(2, saying('checked'))] });
+    await expect(send('go', undefined, contextOf(9, 1))).rejects.toEqual(withCode('tool_not_available'));
+    expect((await send('')).stoppedBecause).toMatch(/^cost budget exhausted/);
+    expect(requests).toHaveLength(2);
   });
 
   it('ends when that context is cancelled part way, while the parent goes on', async () => {
