@@ -1,3 +1,5 @@
+use std::any::Any;
+use std::cell::RefCell;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -36,6 +38,10 @@ enum Standby {
 
 static STANDBY: Mutex<Standby> = Mutex::new(Standby::Nobody);
 
+type Litter = Box<dyn Any + Send + Sync>;
+
+thread_local!(static LITTER: RefCell<Vec<Litter>> = const { RefCell::new(Vec::new()) });
+
 /// Runs blocking work on the pool. Waking a thread costs more than a small operation does, so one
 /// thread lingers after its job, and a call that follows at once is handed straight to it.
 pub(crate) fn run_blocking(job: impl FnOnce() + Send + 'static) {
@@ -48,9 +54,20 @@ pub(crate) fn run_blocking(job: impl FnOnce() + Send + 'static) {
     RUNTIME.spawn_blocking(move || {
         job();
         while let Some(next) = linger() {
+            let litter = LITTER.take();
+            if !litter.is_empty() {
+                RUNTIME.spawn_blocking(move || drop(litter));
+            }
             next();
         }
+        LITTER.take();
     });
+}
+
+/// Puts off a slow drop until this thread has no next job, or has one and so leaves the drop to another.
+/// Only for jobs of `run_blocking`.
+pub(crate) fn drop_later(litter: impl IntoIterator<Item = Litter>) {
+    LITTER.with_borrow_mut(|all| all.extend(litter));
 }
 
 fn linger() -> Option<Job> {

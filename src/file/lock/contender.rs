@@ -19,7 +19,7 @@ use crate::file::directory::Aftermath;
 use crate::file::driver::Driver;
 use crate::file::sweep;
 use crate::line::{Batch, Caller, Lines, Target, Turn, Work};
-use crate::runtime::{RUNTIME, run_blocking};
+use crate::runtime::{RUNTIME, drop_later, run_blocking};
 
 /// How often a waiter checks that the holder lives.
 const CHECK_INTERVAL: Duration = Duration::from_millis(60);
@@ -141,5 +141,6 @@ fn edit_together(place: &Place, mut hold: Hold, mut turn: Turn<Place>, mut batch
     _ = hold.unlock();
     let outcome = outcome.and_then(|answers| driver.directory.settle(&mut aftermath).map(|()| answers));
     turn.pass(|| batch.acknowledge(outcome));
+    drop_later(aftermath.replaced);
     sweep::routinely(&driver.directory.path);
 }
