@@ -1,32 +1,28 @@
-//! Statements and transactions on one connection, under one deadline.
+//! One operation's statements and transactions, under one deadline.
 
-use tokio::sync::SemaphorePermit;
+use std::sync::Arc;
+
+use tokio::sync::RwLockReadGuard;
 use tokio::time::{Instant, timeout_at};
 
-use super::connection::{Collector, Connection, Dialect, Fault, Outcome, Scan, Statement, statement};
-use super::pool::Pool;
+use super::connection::{Collector, Connection, Dialect, Fault, Outcome, Scan, Sqlite, Statement, statement};
+use super::pool::{Loan, Pool};
 use crate::server::backend::TRUSTED_IDLE;
 use crate::{Error, Result};
 
-/// A lent connection. Dropping it in a transaction rolls that back.
+/// Borrows a connection when it first needs one. Dropping it in a transaction rolls that back.
 pub struct Link<'a> {
-    pool: &'a Pool,
-    connection: Option<Connection>,
-    last_heard: Instant,
+    pool: &'a Arc<Pool>,
+    loan: Option<Loan<'a>>,
     deadline: Instant,
     /// A transaction is open, or a statement's fate is unknown.
     unsettled: bool,
-    _permit: SemaphorePermit<'a>,
+    _in_flight: RwLockReadGuard<'a, ()>,
 }
 
 impl<'a> Link<'a> {
-    pub(super) fn new(
-        pool: &'a Pool,
-        (connection, last_heard): (Connection, Instant),
-        deadline: Instant,
-        permit: SemaphorePermit<'a>,
-    ) -> Self {
-        Self { pool, connection: Some(connection), last_heard, deadline, unsettled: false, _permit: permit }
+    pub(super) fn new(pool: &'a Arc<Pool>, in_flight: RwLockReadGuard<'a, ()>, deadline: Instant) -> Self {
+        Self { pool, loan: None, deadline, unsettled: false, _in_flight: in_flight }
     }
 
     /// Statements that may safely be repeated, or that are inside a transaction.
@@ -51,43 +47,99 @@ impl<'a> Link<'a> {
         Ok(self.run(&[statement]).await?.remove(0))
     }
 
+    /// One write that commits by itself, and that may safely be repeated.
+    pub async fn write_idempotent(&mut self, statement: Statement) -> Result<Outcome> {
+        if self.pool.source.dialect() != Dialect::Sqlite {
+            return self.one(statement).await;
+        }
+        let outcome = self.begin(vec![statement]).await?.remove(0);
+        self.commit(Vec::new()).await.map(|()| outcome)
+    }
+
     /// One write that commits by itself.
     pub async fn write(&mut self, statement: Statement) -> Result<Outcome> {
-        // PostgreSQL's driver notices a closed connection by itself.
-        if self.pool.source.dialect() == Dialect::MySql && self.last_heard.elapsed() > TRUSTED_IDLE {
-            self.one(statement!("SELECT 1")).await?;
+        match self.pool.source.dialect() {
+            Dialect::Sqlite => return self.write_idempotent(statement).await,
+            // PostgreSQL's driver notices a closed connection by itself.
+            Dialect::MySql if self.borrow().await?.last_heard.elapsed() > TRUSTED_IDLE => {
+                self.one(statement!("SELECT 1")).await?;
+            }
+            _ => {}
         }
         Ok(self.exchange(&[statement], true, None).await?.remove(0))
     }
 
+    /// A statement that SQLite refuses inside a transaction.
+    pub async fn outside_group(&mut self, statement: Statement) -> Result<Outcome> {
+        let (pool, deadline) = (self.pool, self.deadline);
+        if let Connection::Sqlite(sqlite) = &mut self.borrow().await?.connection {
+            timeout_at(deadline, sqlite.commit_group()).await.map_err(|_| pool.timed_out(false))?;
+        }
+        self.one(statement).await
+    }
+
     /// Opens a transaction in which each statement sees all that was committed before it.
     pub async fn begin(&mut self, statements: Vec<Statement>) -> Result<Vec<Outcome>> {
-        let mut all = match self.pool.source.dialect() {
-            Dialect::Sqlite => vec![statement!("BEGIN IMMEDIATE")],
-            Dialect::MySql => vec![statement!("START TRANSACTION")],
+        let (pool, deadline) = (self.pool, self.deadline);
+        self.unsettled = true;
+        let mut all = match &mut self.borrow().await?.connection {
+            Connection::Sqlite(sqlite) => {
+                timeout_at(deadline, sqlite.begin()).await.map_err(|_| pool.timed_out(false))??;
+                Vec::new()
+            }
+            Connection::MySql(_) => vec![statement!("START TRANSACTION")],
             // Otherwise a worker that stopped in here would hold up everyone.
-            Dialect::Postgres => vec![
+            Connection::Postgres(_) => vec![
                 statement!("BEGIN ISOLATION LEVEL READ COMMITTED"),
                 statement!("SET LOCAL idle_in_transaction_session_timeout = '30s'"),
             ],
         };
         let opening = all.len();
         all.extend(statements);
-        self.unsettled = true;
         Ok(self.run(&all).await?.split_off(opening))
     }
 
     pub async fn commit(&mut self, mut statements: Vec<Statement>) -> Result<()> {
-        statements.push(statement!("COMMIT"));
+        statements.extend(self.sqlite().is_none().then(|| statement!("COMMIT")));
         self.exchange(&statements, true, None).await?;
-        self.unsettled = false;
-        Ok(())
+        if self.sqlite().map(Sqlite::keep).transpose()? == Some(true) {
+            tokio::spawn(self.pool.clone().commit_group(self.deadline));
+        }
+        self.settle().await
     }
 
     pub async fn roll_back(&mut self) -> Result<()> {
-        self.one(statement!("ROLLBACK")).await?;
+        match self.sqlite() {
+            Some(sqlite) => sqlite.undo()?,
+            None => _ = self.one(statement!("ROLLBACK")).await?,
+        }
+        self.settle().await
+    }
+
+    /// Ends the link's part in a transaction. What it saw or did in a SQLite group holds only if the group commits.
+    async fn settle(&mut self) -> Result<()> {
         self.unsettled = false;
-        Ok(())
+        let Some(verdict) = self.sqlite().and_then(|sqlite| sqlite.verdict()) else { return Ok(()) };
+        self.give_back();
+        verdict.wait().await.clone()
+    }
+
+    async fn borrow(&mut self) -> Result<&mut Loan<'a>> {
+        let loan = match self.loan.take() {
+            Some(loan) => loan,
+            None => timeout_at(self.deadline, self.pool.lend()).await.map_err(|_| self.pool.timed_out(false))??,
+        };
+        Ok(self.loan.insert(loan))
+    }
+
+    fn give_back(&mut self) {
+        if let Some(loan) = self.loan.take() {
+            self.pool.take_back(loan, !self.unsettled);
+        }
+    }
+
+    fn sqlite(&mut self) -> Option<&mut Sqlite> {
+        if let Connection::Sqlite(sqlite) = &mut self.loan.as_mut()?.connection { Some(sqlite) } else { None }
     }
 
     async fn exchange(
@@ -96,41 +148,39 @@ impl<'a> Link<'a> {
         last_commits: bool,
         scan: Option<Scan<'_>>,
     ) -> Result<Vec<Outcome>> {
-        let connection = self.connection.as_mut().ok_or_else(|| self.pool.timed_out(false))?;
+        let (pool, deadline, dialect) = (self.pool, self.deadline, self.pool.source.dialect());
         let in_transaction = std::mem::replace(&mut self.unsettled, true);
+        let loan = self.borrow().await?;
         let (mut sent, mut collector) = (0, Collector::new(scan));
         let outcome =
-            timeout_at(self.deadline, connection.run(&self.pool.source, statements, &mut sent, &mut collector)).await;
+            timeout_at(deadline, loan.connection.run(&pool.source, statements, &mut sent, &mut collector)).await;
         // SQLite can only be cut off while it waits, which is before its commit.
-        let may_have_applied =
-            last_commits && sent == statements.len() && self.pool.source.dialect() != Dialect::Sqlite;
+        let may_have_applied = last_commits && sent == statements.len() && dialect != Dialect::Sqlite;
         match outcome {
             Ok(Ok(())) => {
-                self.unsettled = in_transaction;
-                self.last_heard = Instant::now();
+                loan.last_heard = Instant::now();
+                if !in_transaction {
+                    self.settle().await?;
+                }
                 Ok(collector.outcomes)
             }
             Ok(Err(Fault::Broken(Error::Unavailable { detail, .. }))) => {
                 // What broke this connection has most likely broken the idle ones.
-                self.pool.idle.lock().clear();
+                pool.drop_idle();
                 Err(Error::Unavailable { detail, may_have_applied })
             }
             Ok(Err(fault)) => {
                 // MySQL has rolled its victim back, so that connection is fit for the next try.
-                self.unsettled = !matches!((&fault, self.pool.source.dialect()), (Fault::Deadlocked, Dialect::MySql));
-                Err(fault.into_error(&self.pool.source.name()))
+                self.unsettled = !matches!((&fault, dialect), (Fault::Deadlocked, Dialect::MySql));
+                Err(fault.into_error(&pool.source.name()))
             }
-            Err(_) => Err(self.pool.timed_out(may_have_applied)),
+            Err(_) => Err(pool.timed_out(may_have_applied)),
         }
     }
 }
 
 impl Drop for Link<'_> {
     fn drop(&mut self) {
-        let connection = self
-            .connection
-            .take()
-            .and_then(|connection| if self.unsettled { connection.salvage() } else { Some(connection) });
-        self.pool.idle.lock().extend(connection.map(|connection| (connection, self.last_heard)));
+        self.give_back();
     }
 }

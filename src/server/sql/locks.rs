@@ -78,7 +78,8 @@ async fn sweep(link: &mut Link<'_>, facts: &Facts, key: &str, found: &Outcome) -
     let Some(payload) = found.cell(0) else { return Ok(true) };
     let Some(stamp) = found.cell(1).filter(|&stamp| has_expired(facts, payload, Some(stamp))) else { return Ok(false) };
     let table = &facts.tables.state;
-    link.one(statement!("DELETE FROM `{table}` WHERE `key` = ? AND expires_at = ?", row_key(key), stamp)).await?;
+    link.write_idempotent(statement!("DELETE FROM `{table}` WHERE `key` = ? AND expires_at = ?", row_key(key), stamp))
+        .await?;
     Ok(true)
 }
 
@@ -91,7 +92,7 @@ pub async fn try_take(link: &mut Link<'_>, facts: &Facts, claim: &Claim) -> Resu
         }
     }
     for _ in 0..2 {
-        if link.one(insert(facts, claim)?).await?.changed == 1 {
+        if link.write_idempotent(insert(facts, claim)?).await?.changed == 1 {
             return Ok(true);
         }
         let found = link.one(select(facts, &claim.key)).await?;
@@ -110,13 +111,13 @@ pub async fn renew(link: &mut Link<'_>, facts: &Facts, claim: &Claim) -> Result<
     let table = &facts.tables.state;
     let update = statement!("UPDATE `{table}` SET expires_at = ?", facts.clock.expiry(claim.term.as_secs_f64()));
     // MySQL does not count a row whose value stays the same.
-    Ok(link.one(on_own_row(facts, claim, update, "")).await?.changed == 1
+    Ok(link.write_idempotent(on_own_row(facts, claim, update, "")).await?.changed == 1
         || !link.one(select_own(facts, claim, "")).await?.rows.is_empty())
 }
 
 pub async fn release(link: &mut Link<'_>, facts: &Facts, claim: &Claim) -> Result<bool> {
     let table = &facts.tables.state;
-    Ok(link.one(on_own_row(facts, claim, statement!("DELETE FROM `{table}`"), "")).await?.changed == 1)
+    Ok(link.write_idempotent(on_own_row(facts, claim, statement!("DELETE FROM `{table}`"), "")).await?.changed == 1)
 }
 
 /// Opens a transaction that holds the rows of `fences`, so that none can be taken before it ends, and

@@ -2,6 +2,7 @@
 
 mod clock;
 mod connection;
+mod creation;
 mod link;
 mod locks;
 mod pool;
@@ -100,7 +101,7 @@ impl Database {
     }
 
     async fn open(&self) -> Result<(Link<'_>, Arc<Facts>)> {
-        let mut link = self.pool.lend().await?;
+        let mut link = self.pool.link().await;
         let known = self.facts.lock().clone().filter(|(_, since)| since.elapsed() < FACTS_LIFETIME);
         if let Some((facts, _)) = known {
             return Ok((link, facts));

@@ -1,8 +1,9 @@
-//! The three tables: what an app's migrations made of them, and our own copy for an empty database.
+//! The three tables: what an app's migrations made of them.
 
 use std::collections::HashMap;
 
-use super::connection::{Dialect, Outcome, Statement, statement};
+use super::connection::{Dialect, Outcome, statement};
+use super::creation::create_missing;
 use super::link::Link;
 use crate::{Error, Result};
 
@@ -81,7 +82,7 @@ impl Schema {
     pub async fn read(link: &mut Link<'_>, dialect: Dialect, tables: &Tables, may_create: bool) -> Result<Self> {
         let mut schema = Self::inspect(link, dialect, tables).await?;
         if schema.state.is_empty() && may_create {
-            schema.create_missing(link, dialect, tables).await?;
+            create_missing(&schema, link, dialect, tables).await?;
             schema = Self::inspect(link, dialect, tables).await?;
         }
         if schema.state.is_empty() { Err(missing(&tables.state)) } else { Ok(schema) }
@@ -114,31 +115,6 @@ impl Schema {
         let mut next = || found.next().unwrap_or_default();
         Ok(Self { state: next(), threads: next(), messages: next() })
     }
-
-    /// The state table comes last, so a worker that dies in here leaves the job to the next one.
-    async fn create_missing(&self, link: &mut Link<'_>, dialect: Dialect, tables: &Tables) -> Result<()> {
-        let exact_text = match dialect {
-            Dialect::MySql
-                if link
-                    .one(statement!("SELECT VERSION()"))
-                    .await?
-                    .cell(0)
-                    .is_some_and(|version| version.contains("MariaDB")) =>
-            {
-                "utf8mb4_nopad_bin"
-            }
-            _ => "utf8mb4_0900_bin",
-        };
-        let [threads, messages, state] = definitions(dialect, tables, exact_text);
-        let wanted = [(&self.threads, threads), (&self.messages, messages), (&self.state, state)];
-        let statements =
-            wanted.into_iter().filter(|(columns, _)| columns.is_empty()).flat_map(|(_, statements)| statements);
-        // Two IF NOT EXISTS at once can still collide on PostgreSQL.
-        let take_turns =
-            (dialect == Dialect::Postgres).then(|| statement!("SELECT 1 FROM pg_advisory_xact_lock(7304916580)"));
-        link.begin(take_turns.into_iter().collect()).await?;
-        link.commit(statements.collect()).await
-    }
 }
 
 pub fn missing(table: &str) -> Error {
@@ -147,47 +123,4 @@ pub fn missing(table: &str) -> Error {
             "the table {table} does not exist; run the app's migrations, or check the table and prefix options"
         ),
     }
-}
-
-/// PHP's columns through its eighth migration, but with exact keys and room for any participant id.
-fn definitions(dialect: Dialect, Tables { state, threads, messages }: &Tables, collation: &str) -> [Vec<Statement>; 3] {
-    let (id, reference, text, json, time, options) = match dialect {
-        Dialect::Sqlite => {
-            ("integer PRIMARY KEY AUTOINCREMENT", "integer", "varchar", "text", "datetime", String::new())
-        }
-        Dialect::Postgres => ("bigserial PRIMARY KEY", "bigint", "varchar(255)", "json", "timestamp(0)", String::new()),
-        Dialect::MySql => (
-            "bigint unsigned AUTO_INCREMENT PRIMARY KEY",
-            "bigint unsigned",
-            "varchar(255)",
-            "longtext",
-            "timestamp NULL",
-            format!("ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE {collation}"),
-        ),
-    };
-    // MySQL has no CREATE INDEX IF NOT EXISTS, and the others have no index inside a table.
-    let address = "(participant_id, scope, participant_type)";
-    let (inline_index, index) = match dialect {
-        Dialect::MySql => (format!(", INDEX {address}"), None),
-        _ => {
-            (String::new(), Some(statement!("CREATE INDEX IF NOT EXISTS `{threads}_address` ON `{threads}` {address}")))
-        }
-    };
-    let threads_table = statement!(
-        "CREATE TABLE IF NOT EXISTS `{threads}` (id {id}, participant_type {text}, participant_id {text}, scope {text} NOT NULL,
-         title {text}, metadata {json}, created_at {time}, updated_at {time}, parent_thread_id {reference}, root_run_id {text},
-         retired_at {time}, live_key varchar(64) UNIQUE, agent_id varchar(64), participant_ref_type {text},
-         participant_ref_id {text}, address_key varchar(64){inline_index}) {options}"
-    );
-    let messages_table = statement!(
-        "CREATE TABLE IF NOT EXISTS `{messages}` (id {id}, thread_id {reference} NOT NULL, `position` integer NOT NULL,
-         type {text} NOT NULL, payload {json} NOT NULL, created_at {time}, updated_at {time}, run_id {text},
-         harness_written boolean NOT NULL DEFAULT false, UNIQUE (thread_id, `position`),
-         FOREIGN KEY (thread_id) REFERENCES `{threads}` (id) ON DELETE CASCADE) {options}"
-    );
-    let state_table = statement!(
-        "CREATE TABLE IF NOT EXISTS `{state}` (`key` {text} NOT NULL PRIMARY KEY, payload {json} NOT NULL,
-         expires_at {time}, created_at {time}, updated_at {time}) {options}"
-    );
-    [[threads_table].into_iter().chain(index).collect(), vec![messages_table], vec![state_table]]
 }

@@ -2,8 +2,6 @@
 
 mod mysql;
 mod outcome;
-#[cfg(target_os = "linux")]
-mod own_locks;
 mod postgres;
 mod sqlite;
 mod statement;
@@ -11,6 +9,7 @@ mod statement;
 use std::path::PathBuf;
 
 pub use outcome::{Cells, Collector, Outcome, Row, Scan};
+pub use sqlite::Sqlite;
 pub(crate) use statement::statement;
 pub use statement::{Parameter, Statement};
 
@@ -91,7 +90,7 @@ impl Source {
 
     pub async fn connect(&self) -> Result<Connection> {
         match self {
-            Self::Sqlite(path) => sqlite::Sqlite::open(path).await.map(Connection::Sqlite),
+            Self::Sqlite(path) => Sqlite::open(path).await.map(Connection::Sqlite),
             Self::Postgres(endpoint) => postgres::connect(endpoint).await.map(Connection::Postgres),
             Self::MySql(endpoint) => mysql::connect(endpoint).await.map(Connection::MySql),
         }
@@ -99,7 +98,7 @@ impl Source {
 }
 
 pub enum Connection {
-    Sqlite(sqlite::Sqlite),
+    Sqlite(Sqlite),
     Postgres(tokio_postgres::Client),
     MySql(mysql_async::Conn),
 }
@@ -132,13 +131,20 @@ impl Connection {
     }
 
     pub fn is_closed(&self) -> bool {
-        matches!(self, Self::Postgres(client) if client.is_closed())
+        match self {
+            Self::Sqlite(sqlite) => sqlite.is_stuck(),
+            Self::Postgres(client) => client.is_closed(),
+            Self::MySql(_) => false,
+        }
     }
 
-    /// Ends whatever transaction is open. Dropping a server's connection is the one sure way to do that.
+    /// Ends the operation's transaction. Dropping a server's connection is the one sure way to do that.
     pub fn salvage(self) -> Option<Self> {
         match self {
-            Self::Sqlite(sqlite) => sqlite.roll_back().map(Self::Sqlite),
+            Self::Sqlite(mut sqlite) => {
+                _ = sqlite.undo();
+                Some(Self::Sqlite(sqlite))
+            }
             Self::Postgres(_) | Self::MySql(_) => None,
         }
     }

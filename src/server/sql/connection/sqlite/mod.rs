@@ -1,3 +1,7 @@
+mod group;
+#[cfg(target_os = "linux")]
+mod own_locks;
+
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,6 +12,7 @@ use rusqlite::{ErrorCode, OpenFlags, params_from_iter};
 use super::{Collector, Outcome, Parameter, Statement, statement};
 use crate::error::IoContext;
 use crate::{Error, Result};
+use group::Group;
 
 pub fn path(after_scheme: &str) -> Result<PathBuf> {
     let path = after_scheme.strip_prefix("//").unwrap_or(after_scheme);
@@ -21,6 +26,7 @@ pub struct Sqlite {
     /// `None` only while being dropped.
     connection: Option<rusqlite::Connection>,
     path: PathBuf,
+    group: Option<Group>,
 }
 
 impl Sqlite {
@@ -29,7 +35,7 @@ impl Sqlite {
             crate::file::create_directory(directory).during("mkdir", directory)?;
         }
         #[cfg(target_os = "linux")]
-        let kept = super::own_locks::prepare(path);
+        let kept = own_locks::prepare(path);
         #[cfg(not(target_os = "linux"))]
         let kept = None;
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
@@ -39,7 +45,7 @@ impl Sqlite {
         connection.busy_timeout(Duration::ZERO).map_err(|error| failure(path, &error))?;
         connection.set_prepared_statement_cache_capacity(64);
 
-        let mut sqlite = Self { connection: Some(connection), path: path.to_owned() };
+        let mut sqlite = Self { connection: Some(connection), path: path.to_owned(), group: None };
         // The journal mode is stored in the file, so it is only chosen for one that is still empty.
         if sqlite.one(&statement!("PRAGMA page_count")).await?.integer(0) == Some(0) {
             sqlite.one(&statement!("PRAGMA journal_mode = WAL")).await?;
@@ -85,18 +91,15 @@ impl Sqlite {
         collector.end_statement(connection.changes());
         Ok(())
     }
-
-    pub fn roll_back(self) -> Option<Self> {
-        let connection = self.connection.as_ref()?;
-        (connection.is_autocommit() || connection.execute_batch("ROLLBACK").is_ok()).then_some(self)
-    }
 }
 
 #[cfg(target_os = "linux")]
 impl Drop for Sqlite {
     fn drop(&mut self) {
+        // The connection may be kept open, and must not keep its locks.
+        self.end_group(Err(Error::ServerRefused { detail: "the connection was closed".into() }));
         if let Some(connection) = self.connection.take() {
-            super::own_locks::close(&self.path, connection);
+            own_locks::close(&self.path, connection);
         }
     }
 }
