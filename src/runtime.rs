@@ -27,8 +27,14 @@ pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 
 type Job = Box<dyn FnOnce() + Send>;
 
-/// About as long as JavaScript takes to hear an answer and make its next call.
-const LINGER: Duration = Duration::from_micros(60);
+/// About as long as JavaScript takes to hear an answer and make its next call. With one processor,
+/// lingering would only keep JavaScript from running.
+pub(crate) static LINGER: LazyLock<Duration> = LazyLock::new(|| {
+    let has_spare_processor = std::thread::available_parallelism().is_ok_and(|count| count.get() > 1);
+    Duration::from_micros(if has_spare_processor { 60 } else { 0 })
+});
+
+const SPINS_BETWEEN_LOOKS: usize = 16;
 
 enum Standby {
     Nobody,
@@ -71,13 +77,14 @@ pub(crate) fn drop_later(litter: impl IntoIterator<Item = Litter>) {
 }
 
 fn linger() -> Option<Job> {
+    let give_up_at = Instant::now() + *LINGER;
     match &mut *STANDBY.lock() {
         standby @ Standby::Nobody => *standby = Standby::Waiting,
         _ => return None,
     }
-    let give_up_at = Instant::now() + LINGER;
     loop {
-        std::thread::yield_now();
+        // On a busy machine `yield_now` would give away a whole time slice, with a job perhaps waiting.
+        (0..SPINS_BETWEEN_LOOKS).for_each(|_| std::hint::spin_loop());
         let mut standby = STANDBY.lock();
         if matches!(*standby, Standby::Given(_)) || Instant::now() >= give_up_at {
             let Standby::Given(job) = std::mem::replace(&mut *standby, Standby::Nobody) else { return None };

@@ -9,7 +9,7 @@ use super::directory::{Aftermath, Directory, Fence, Output};
 use super::disk::{Access, Pin, Stat};
 use super::envelope::Envelope;
 use crate::error::IoContext;
-use crate::rules::Kind;
+use crate::rules::{Document, Kind};
 use crate::{Result, json, time};
 
 /// Room for the punctuation round a value of the largest size.
@@ -114,7 +114,13 @@ impl Directory {
             |cached: &mut Cached| cached.envelope.document.kind() == kind && self.is_unchanged(path, cached.source);
         let current = match cached.take_if(is_current) {
             Some(cached) => Some(cached),
-            None => self.read(path, kind)?,
+            None => {
+                let mut earlier = Document::empty(kind);
+                if let Some(outdated) = cached {
+                    std::mem::swap(&mut earlier, &mut outdated.envelope.document);
+                }
+                self.read(path, kind, earlier)?
+            }
         };
         Ok(match current.filter(|current| !current.envelope.is_expired(time::now())) {
             Some(current) => (current, true),
@@ -126,12 +132,13 @@ impl Directory {
         source.is_some_and(|source| self.disk.stat(path).is_ok_and(|stat| stat == source))
     }
 
-    fn read(&self, path: &Path, kind: Kind) -> Result<Option<Cached>> {
+    fn read(&self, path: &Path, kind: Kind, earlier: Document) -> Result<Option<Cached>> {
         let Some(mut file) = self.disk.open(path, Access::Read).if_present("open", path)? else { return Ok(None) };
         let stat = file.stat().during("fstat", path)?;
         json::check_size((stat.len as usize).saturating_sub(ENVELOPE_BYTES))?;
         let source = is_settled(&stat).then_some(stat);
-        let envelope = Envelope::parse(&file.read_range(0, stat.len).during("read", path)?, kind)?;
+        let bytes = file.read_range(0, stat.len).during("read", path)?;
+        let envelope = earlier.reparse(&bytes, |bytes| Envelope::parse(bytes, kind))?;
         Ok(Some(Cached { envelope, source, pin: file.pin() }))
     }
 }

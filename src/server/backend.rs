@@ -13,6 +13,7 @@ use super::held::{self, Claim};
 use super::redis::Redis;
 use super::sql::Database;
 use crate::rules::{Answer, Answers, Kind, Request};
+use crate::runtime::LINGER;
 use crate::store::Owner;
 use crate::{Error, Result};
 
@@ -154,7 +155,14 @@ impl Server {
     }
 
     pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        self.runtime().spawn(work);
+        self.runtime().spawn(async move {
+            work.await;
+            // Keeps the thread awake for the caller's next call.
+            let give_up_at = Instant::now() + *LINGER;
+            while Instant::now() < give_up_at {
+                tokio::task::yield_now().await;
+            }
+        });
     }
 }
 

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::backend::Place;
 use crate::bounded::Bounded;
 use crate::rules::{Answers, Document, Request};
-use crate::{Result, time};
+use crate::{Result, json, time};
 
 const MAX_BYTES: usize = 32 << 20;
 
@@ -29,7 +29,11 @@ pub fn rule(place: &Place, stored: Option<&str>, batch: &[Request]) -> Result<Ru
     let known = KEPT.lock().remove(&place.key);
     let mut document = match (known, stored) {
         (Some(known), Some(text)) if known.kind() == kind && known.is_written_as(text) => known,
-        (_, Some(text)) => Document::parse(kind, text).map_err(|error| place.blame(error))?,
+        (known, Some(text)) => {
+            let parse = |bytes: &[u8]| Document::parse(kind, json::decode(bytes)?);
+            let earlier = known.unwrap_or_else(|| Document::empty(kind));
+            earlier.reparse(text.as_bytes(), parse).map_err(|error| place.blame(error))?
+        }
         (_, None) => Document::empty(kind),
     };
     let (answers, writer) = document.apply_all(batch, time::now(), |error| place.blame(error));

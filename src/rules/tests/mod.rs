@@ -1,3 +1,4 @@
 mod budget;
 mod operations;
+mod reparsing;
 mod tasks;
