@@ -74,7 +74,7 @@ async function residentMemory(name, { operations, parent }) {
 export async function reportProcessCosts(settings) {
   const reports = {
     'import time': importTime,
-    'longest stall, record onto 20,000 messages': eventLoopStall,
+    'longest 1 ms tick, record onto 20,000 messages': eventLoopStall,
     [`resident memory, ${grouped(settings.operations)} operations`]: residentMemory,
   };
   for (const [name, report] of Object.entries(reports)) if (name.includes(settings.only)) await report(name, settings);

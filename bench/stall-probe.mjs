@@ -1,24 +1,23 @@
-// Reports the longest gap between turns of the event loop during each append. It is not the process
+// Reports the longest gap between the ticks of a 1 ms timer during each append. It is not the process
 // that seeded the thread, whose garbage would be collected meanwhile.
 import assert from 'node:assert/strict';
-import { setImmediate as nextTurn, setTimeout as pause } from 'node:timers/promises';
+import { monitorEventLoopDelay } from 'node:perf_hooks';
+import { setTimeout as pause } from 'node:timers/promises';
 import { joinTrial } from './children.mjs';
 import { NEXT } from './common-workloads.mjs';
 import { openThread } from './stores.mjs';
 
 const APPENDS = 10;
 
-async function longestStall(work) {
-  let [longest, last] = [0, performance.now()];
-  const progress = { isDone: false };
-  const finished = work().finally(() => (progress.isDone = true));
-  while (!progress.isDone) {
-    await nextTurn();
-    const now = performance.now();
-    [longest, last] = [Math.max(longest, now - last), now];
-  }
-  await finished;
-  return longest;
+/** In milliseconds, with the timer's own one among them. A watch that spun would compete for the processor. */
+async function longestGap(work) {
+  const gaps = monitorEventLoopDelay({ resolution: 1 });
+  gaps.enable();
+  await pause(3);
+  await work();
+  await pause(3);
+  gaps.disable();
+  return gaps.max / 1e6;
 }
 
 const trial = await joinTrial();
@@ -27,11 +26,11 @@ const append = () => thread.record(NEXT);
 // The same watch over nothing shows what the machine itself adds.
 const idle = () => pause(10);
 
-await longestStall(idle);
-const stalls = { first: [await longestStall(append)], later: [], idle: [] };
+await longestGap(idle);
+const stalls = { first: [await longestGap(append)], later: [], idle: [] };
 for (let done = 1; done < APPENDS; done++) {
-  stalls.later.push(await longestStall(append));
-  stalls.idle.push(await longestStall(idle));
+  stalls.later.push(await longestGap(append));
+  stalls.idle.push(await longestGap(idle));
 }
 assert.equal(await thread.count(), trial.length + APPENDS);
 process.send(stalls);

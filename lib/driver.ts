@@ -3,9 +3,10 @@ import { stringify, type JsonObject } from './json.js';
 import { native, type Outcome, type Ruling } from './native.js';
 import { unwrap } from './outcome.js';
 import { verifySessionLocks } from './session-lock.js';
+import type { Backing } from './stores/backing.js';
 import { backingOf, unmodified } from './stores/native-session-store.js';
 import type { SessionStore } from './stores/session-store.js';
-import { excerptOf } from './tasks/excerpt.js';
+import { excerptFor } from './tasks/excerpt.js';
 
 /** An operation in the shape that src/rules/ parses. */
 export type Operation = Partial<Record<'session' | 'tasks' | 'thread', string | object>>;
@@ -50,10 +51,14 @@ export async function editAsking<T>(store: SessionStore, key: string, ask: () =>
 }
 
 /** `get` gives null for a damaged payload too, and an edit must not take that for an absent one. */
-export async function getForEdit(store: SessionStore, key: string): Promise<JsonObject | null> {
+export function getForEdit(store: SessionStore, key: string): Promise<JsonObject | null> {
+  const backing = backingOf(store);
+  return backing ? getChecked(store, key, backing) : store.get(key);
+}
+
+async function getChecked(store: SessionStore, key: string, backing: Backing): Promise<JsonObject | null> {
   const stored = await store.get(key);
-  const backing = stored === null ? backingOf(store) : undefined;
-  if (backing) unwrap(await backing.run(key, CHECK));
+  if (stored === null) unwrap(await backing.run(key, CHECK));
   return stored;
 }
 
@@ -65,9 +70,7 @@ async function editThrough(
   ttlSeconds?: number | null,
 ): Promise<Outcome> {
   const stored = await getForEdit(store, key);
-  const { claim, release, extend } = (operation.tasks ?? {}) as Partial<Record<string, { id?: string }>>;
-  const onLease = claim ?? release ?? extend;
-  const excerpt = onLease && excerptOf(stored, onLease.id);
+  const excerpt = excerptFor(operation.tasks, stored);
   const { payload, outcome }: Ruling = native.applyRule(
     key,
     stringify(excerpt?.payload ?? stored),

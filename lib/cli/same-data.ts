@@ -1,4 +1,3 @@
-/// <reference lib="es2024.string" />
 // Whether a copy holds what its source does, as nearly as its store can.
 import { isDeepStrictEqual } from 'node:util';
 import type { StoredEntry } from './stored.js';

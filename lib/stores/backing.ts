@@ -14,7 +14,7 @@ const locksInUse = new Set<NativeLock>();
 
 /** A file's name is the digest of its key with U+FFFD for each lone surrogate. */
 function wellFormed(_name: string, value: unknown): unknown {
-  return typeof value === 'string' ? value.replace(/\p{Cs}/gu, '\ufffd') : value;
+  return typeof value === 'string' ? value.toWellFormed() : value;
 }
 
 /** The native store behind a built-in one. It checks no arguments, and no subclass comes between. */

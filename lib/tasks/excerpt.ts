@@ -1,6 +1,6 @@
 // A claim, release or extension can only touch a few entries of a list. On a store that lives in
 // JavaScript, just those cross into Rust.
-import { isJsonObject, type JsonObject } from '../json.js';
+import type { JsonObject } from '../json.js';
 import { taskRecordFrom, type AgentTaskRecord } from './record.js';
 
 export interface Excerpt {
@@ -9,31 +9,36 @@ export interface Excerpt {
   merge(changed: JsonObject): JsonObject;
 }
 
-/** Every claimed task, the first that is `todo`, and the first with `id`. Undefined unless the list is plainly sound. */
-export function excerptOf(stored: JsonObject | null, id: string | undefined): Excerpt | undefined {
-  if (!Array.isArray(stored?.tasks) || !Number.isSafeInteger(stored.next_id) || !stored.tasks.every(isJsonObject))
-    return undefined;
-  let records: AgentTaskRecord[];
+/**
+ * Every claimed task, and the one that the operation names or else the first that is `todo`. Undefined
+ * unless the operation is on a lease and the list is plainly sound.
+ */
+export function excerptFor(operation: string | object | undefined, stored: JsonObject | null): Excerpt | undefined {
+  const { claim, release, extend } = (operation ?? {}) as Partial<Record<string, { id?: string }>>;
+  const onLease = claim ?? release ?? extend;
+  const records = onLease && soundRecords(stored);
+  if (!records) return undefined;
+
+  const wanted = records.findIndex(({ id, state }) => (claim ? state === 'todo' : id === onLease.id));
+  const places: number[] = [];
+  for (let place = 0; place < records.length; place++)
+    if (place === wanted || records[place]?.state === 'claimed') places.push(place);
+  return {
+    payload: { tasks: places.map((place) => records[place]) as unknown as JsonObject[], next_id: stored?.next_id },
+    merge(changed) {
+      const excerpt = changed.tasks as unknown as AgentTaskRecord[];
+      places.forEach((place, index) => (records[place] = excerpt[index] as AgentTaskRecord));
+      return { tasks: records as unknown as JsonObject[], next_id: changed.next_id };
+    },
+  };
+}
+
+function soundRecords(stored: JsonObject | null): AgentTaskRecord[] | undefined {
+  if (!Array.isArray(stored?.tasks) || !Number.isSafeInteger(stored.next_id)) return undefined;
   try {
-    records = stored.tasks.map(taskRecordFrom);
+    return (stored.tasks as JsonObject[]).map(taskRecordFrom);
   } catch {
     // The rule says what is wrong, and where.
     return undefined;
   }
-  const firstTodo = records.findIndex((record) => record.state === 'todo');
-  const named = records.findIndex((record) => record.id === id);
-  const places: number[] = [];
-  records.forEach(
-    ({ state }, place) => (state === 'claimed' || place === firstTodo || place === named) && places.push(place),
-  );
-
-  return {
-    payload: { tasks: places.map((place) => records[place]) as unknown as JsonObject[], next_id: stored.next_id },
-    merge(changed) {
-      places.forEach(
-        (place, index) => (records[place] = (changed.tasks as unknown as AgentTaskRecord[])[index] as AgentTaskRecord),
-      );
-      return { ...changed, tasks: records as unknown as JsonObject[] };
-    },
-  };
 }

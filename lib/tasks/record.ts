@@ -28,7 +28,7 @@ export interface AgentTaskAttributes {
 }
 
 export function isTaskState(value: unknown): value is TaskState {
-  return TASK_STATES.includes(value as TaskState);
+  return value === 'todo' || value === 'claimed' || isTerminalState(value as TaskState);
 }
 
 export function isTerminalState(state: TaskState): boolean {
@@ -48,14 +48,13 @@ export function taskRecordFrom(value: JsonObject | Record<string, unknown>): Age
   if (typeof instruction !== 'string') throw HarnessError.unmappableContent(`the task [${id}] has no instruction`);
   if (!isTaskState(state))
     throw HarnessError.unmappableContent(`the task [${id}] has the unknown state ${shown(state)}`);
-  const claimedBy = typeof holder === 'string' ? holder : null;
-  return attributesToRecord({
+  return {
+    claimed_by: typeof holder === 'string' ? holder : null,
+    claimed_until: typeof until === 'number' ? Math.trunc(until) : null,
     id,
     instruction,
     state,
-    claimedBy,
-    claimedUntil: typeof until === 'number' ? until : null,
-  });
+  };
 }
 
 export function recordToAttributes(record: AgentTaskRecord): AgentTaskAttributes {

@@ -50,10 +50,9 @@ pub fn select(facts: &Facts, key: &str) -> Statement {
 }
 
 /// `action`, limited to the claim's own row.
-fn on_own_row(facts: &Facts, claim: &Claim, mut action: Statement, suffix: &str) -> Statement {
-    action.sql = format!("{} WHERE `key` = ? AND {} LIKE ? {suffix}", action.sql, facts.payload_text());
-    action.parameters.extend([row_key(&claim.key).into(), format!("%{}%", claim.token).into()]);
-    action
+fn on_own_row(facts: &Facts, claim: &Claim, action: Statement, suffix: &str) -> Statement {
+    let condition = format!("WHERE `key` = ? AND {} LIKE ? {suffix}", facts.payload_text());
+    action.then(&condition, [row_key(&claim.key).into(), format!("%{}%", claim.token).into()])
 }
 
 pub fn select_own(facts: &Facts, claim: &Claim, suffix: &str) -> Statement {

@@ -86,7 +86,7 @@ async fn threads(link: &mut Link<'_>, facts: &Facts, participant: Option<&Partic
     let Some(id_column) = facts.schema.threads.get("participant_id") else { return Ok(Vec::new()) };
     let retired = if facts.schema.threads.contains_key("retired_at") { "retired_at" } else { "NULL" };
     let (table, messages) = (&facts.tables.threads, &facts.tables.messages);
-    let mut select = statement!(
+    let select = statement!(
         "SELECT id, participant_type, participant_id, scope, {retired},
          (SELECT COUNT(*) FROM `{messages}` WHERE thread_id = `{table}`.id) FROM `{table}`"
     );
@@ -98,8 +98,8 @@ async fn threads(link: &mut Link<'_>, facts: &Facts, participant: Option<&Partic
         _ if id_column.is_uuid() && id.parse::<uuid::Uuid>().is_err() => return Ok(Vec::new()),
         _ => id.as_str().into(),
     };
-    select.sql.push_str(" WHERE participant_type = ? AND participant_id = ?");
-    select.parameters = vec![participant_type.as_str().into(), stored_id];
+    let select =
+        select.then("WHERE participant_type = ? AND participant_id = ?", [participant_type.as_str().into(), stored_id]);
     let rows = link.one(select).await?.rows;
     Ok(rows.into_iter().filter(|row| cell(row, 1) == participant_type && cell(row, 2) == id).collect())
 }

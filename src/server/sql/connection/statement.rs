@@ -38,6 +38,15 @@ pub struct Statement {
     pub parameters: Vec<Parameter>,
 }
 
+impl Statement {
+    /// Appends SQL, and the parameters for the marks that have none yet.
+    pub fn then(mut self, sql: &str, parameters: impl IntoIterator<Item = Parameter>) -> Self {
+        self.sql.extend([" ", sql]);
+        self.parameters.extend(parameters);
+        self
+    }
+}
+
 /// `statement!("SELECT … {table} … = ?", key)`: a format string for validated names, then the parameters.
 macro_rules! statement {
     ($sql:literal $(, $parameter:expr)* $(,)?) => {

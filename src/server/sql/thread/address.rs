@@ -125,14 +125,11 @@ impl<'a> Address<'a> {
         }
     }
 
-    /// Selects from the live thread's messages. `rest` may add conditions, and must hold no parameter.
-    pub fn messages(&self, columns: &str, rest: &str) -> Statement {
+    /// Selects from the live thread's messages. It ends in a condition, so more may follow.
+    pub fn messages(&self, columns: &str) -> Statement {
         let Statement { sql: live_thread, parameters } = self.select("id", "");
         let table = &self.facts.tables.messages;
-        Statement {
-            sql: format!("SELECT {columns} FROM `{table}` WHERE thread_id = ({live_thread}) {rest}"),
-            parameters,
-        }
+        Statement { sql: format!("SELECT {columns} FROM `{table}` WHERE thread_id = ({live_thread})"), parameters }
     }
 
     /// Does nothing if a peer has just created it.

@@ -74,13 +74,15 @@ impl<'a> Edit<'a> {
         });
         let mut reads = vec![address.find(facts.for_update())];
         reads.push(if needs_count {
-            address.messages("MAX(`position`), COUNT(*)", "")
+            address.messages("MAX(`position`), COUNT(*)")
         } else {
-            address.messages("`position`", "ORDER BY `position` DESC LIMIT 1")
+            address.messages("`position`").then("ORDER BY `position` DESC LIMIT 1", [])
         });
         // LOWER keeps the planner off the index on type, by which it would sort every assistant row.
         reads.extend(needs_step.then(|| {
-            address.messages("`position`, payload", "AND LOWER(type) = 'assistant' ORDER BY `position` DESC LIMIT 1")
+            address
+                .messages("`position`, payload")
+                .then("AND LOWER(type) = 'assistant' ORDER BY `position` DESC LIMIT 1", [])
         }));
         reads
     }

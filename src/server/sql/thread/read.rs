@@ -6,7 +6,7 @@ use crate::json::Text;
 use crate::rules::thread::{Operation, Page, Row};
 use crate::rules::{Answer, Pages, Request};
 use crate::server::backend::Place;
-use crate::server::sql::connection::{Cells, Scan, Statement};
+use crate::server::sql::connection::{Cells, Dialect, Parameter, Scan, Statement, statement};
 use crate::server::sql::link::Link;
 use crate::server::sql::{Facts, clock, state};
 use crate::{Result, time};
@@ -23,7 +23,7 @@ pub async fn read(link: &mut Link<'_>, facts: &Facts, place: &Place, request: &R
 async fn read_rows(link: &mut Link<'_>, facts: &Facts, place: &Place, operation: &Operation) -> Result<Option<Answer>> {
     let Some(address) = Address::of(link, facts, place).await? else { return Ok(None) };
     let Operation::Messages(page) = operation else {
-        let found = link.read_by_index(vec![address.find(""), address.messages("COUNT(*)", "")], None).await?;
+        let found = link.read_by_index(vec![address.find(""), address.messages("COUNT(*)")], None).await?;
         return Ok(address.thread_id(&found[0])?.map(|_| Answer::json(found[1].integer(0).unwrap_or(0))));
     };
 
@@ -35,27 +35,39 @@ async fn read_rows(link: &mut Link<'_>, facts: &Facts, place: &Place, operation:
     };
     let selects = vec![address.find(""), select_page(facts, &address, page)];
     let found = link.read_by_index(selects, Some(Scan { statement: 1, visit: &mut visit })).await?;
-    let answer = outcome.map(|()| entries.finish()).map_err(|error| place.blame(error));
+    let answer = outcome.map(|()| entries.answer.finish()).map_err(|error| place.blame(error));
     address.thread_id(&found[0])?.map(|_| answer).transpose()
 }
 
+/// Oldest first even for the `last`, so that each page can leave as it fills.
 fn select_page(facts: &Facts, address: &Address, &Page { after, last, limit, .. }: &Page) -> Statement {
     let run_id = if facts.schema.messages.contains_key("run_id") { "run_id" } else { "NULL" };
-    let order = if last.is_some() { "DESC" } else { "ASC" };
-    let mut select = address.messages(&format!("`position`, type, payload, created_at, {run_id}"), "");
-    select.sql = format!("{} AND `position` > ? ORDER BY `position` {order} LIMIT ?", select.sql);
-    let most = u64::from(i32::MAX.unsigned_abs());
-    select.parameters.push(after.map_or(-1, |after| after.min(most).cast_signed()).into());
-    select.parameters.push((last.or(limit).unwrap_or(usize::MAX) as u64).min(most).cast_signed().into());
-    select
+    let (table, columns) = (&facts.tables.messages, format!("`position`, type, payload, created_at, {run_id}"));
+    let whole = |number: u64| Parameter::from(number.min(i32::MAX.unsigned_abs().into()).cast_signed());
+    let after = after.map_or(Parameter::from(-1), whole);
+    let newest =
+        |columns| address.messages(columns).then("AND `position` > ? ORDER BY `position` DESC", [after.clone()]);
+    let select = match last.map(|last| whole(last as u64)) {
+        None => address.messages(&columns).then("AND `position` > ? ORDER BY `position`", [after]),
+        // MariaDB would read the whole thread rather than start from a subquery's position.
+        Some(last) if facts.dialect == Dialect::MySql => {
+            let Statement { sql, parameters } =
+                newest("thread_id AS owner, `position` AS place").then("LIMIT ?", [last]);
+            statement!("SELECT {columns} FROM ({sql}) newest STRAIGHT_JOIN `{table}`")
+                .then("ON thread_id = owner AND `position` = place ORDER BY place", parameters)
+        }
+        Some(last) => {
+            let Statement { sql, parameters } = newest("`position`").then("LIMIT 1 OFFSET ?", [last]);
+            let from_there = format!("AND `position` > COALESCE(({sql}), ?) ORDER BY `position`");
+            address.messages(&columns).then(&from_there, parameters.into_iter().chain([after]))
+        }
+    };
+    select.then("LIMIT ?", [whole(limit.unwrap_or(usize::MAX) as u64)])
 }
 
 struct Entries<'a> {
     facts: &'a Facts,
-    page: &'a Page,
     answer: Pages<'a>,
-    /// The `last` entries are selected backwards, and wait here to be turned round.
-    newest_first: Vec<String>,
     entry: String,
     /// The last row's time, as stored and as answered. Neighbours mostly share one.
     stamp: String,
@@ -65,7 +77,7 @@ struct Entries<'a> {
 impl<'a> Entries<'a> {
     fn new(facts: &'a Facts, page: &'a Page) -> Self {
         let [entry, stamp, recorded_at] = Default::default();
-        Self { facts, page, answer: page.start_answer(), newest_first: Vec::new(), entry, stamp, recorded_at }
+        Self { facts, answer: page.start_answer(), entry, stamp, recorded_at }
     }
 
     fn add(&mut self, cells: &Cells) -> Result<()> {
@@ -79,18 +91,7 @@ impl<'a> Entries<'a> {
             |message: &[&str]| Row::render(&mut self.entry, position, message, run_id.as_ref(), &self.recorded_at);
         message::decode(kind, payload, render)
             .map_err(|error| error.within(format_args!("the message at position {position}")))?;
-        if self.page.last.is_some() {
-            self.newest_first.push(self.entry.clone());
-        } else {
-            self.answer.push(&self.entry);
-        }
+        self.answer.push(&self.entry);
         Ok(())
-    }
-
-    fn finish(mut self) -> Answer {
-        for entry in self.newest_first.into_iter().rev().take(self.page.limit.unwrap_or(usize::MAX)) {
-            self.answer.push(&entry);
-        }
-        self.answer.finish()
     }
 }
