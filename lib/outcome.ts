@@ -26,7 +26,8 @@ export function throwIfFailed(failure: Failure | null): void {
 
 export function errorFrom({ failure }: Failure): Error {
   const { factory, facts } = JSON.parse(failure) as { factory: string; facts: unknown[] };
-  if (factory === 'panic') return new Error('prism-harness-native met a bug of its own; standard error has the details');
+  if (factory === 'panic')
+    return new Error('prism-harness-native met a bug of its own; standard error has the details');
   const build: (...facts: never[]) => Error = factory === 'io' ? ioError : HarnessError[factory as 'taskNotFound'];
   return build(...(facts as never[]));
 }

@@ -43,29 +43,32 @@ test('writes to many keys share their commits', async () => {
   expect(await sql(database, 'SELECT COUNT(*) FROM harness_session_state')).toBe('41');
 });
 
-test.each(['ABORT', 'ROLLBACK'])('a write that ends in %s takes back all of its own rows and no others', async (end) => {
-  const database = await freshDatabase('sqlite');
-  const threads = threadsOn(openStore(database));
-  await Promise.all(threads.map((thread) => thread.record([{ type: 'user', content: 'first' }])));
-  const other = otherConnection(database);
-  other.exec(`CREATE TRIGGER fussy BEFORE INSERT ON harness_thread_messages
+test.each(['ABORT', 'ROLLBACK'])(
+  'a write that ends in %s takes back all of its own rows and no others',
+  async (end) => {
+    const database = await freshDatabase('sqlite');
+    const threads = threadsOn(openStore(database));
+    await Promise.all(threads.map((thread) => thread.record([{ type: 'user', content: 'first' }])));
+    const other = otherConnection(database);
+    other.exec(`CREATE TRIGGER fussy BEFORE INSERT ON harness_thread_messages
     WHEN NEW.payload LIKE '%refuse me%' BEGIN SELECT RAISE(${end}, 'refused'); END`);
-  const isRefused = (number) => number === 17;
-  // Too many for one statement, so some rows are in before the last is refused.
-  const batch = (number) => [
-    ...Array(120).fill({ type: 'user', content: 'more' }),
-    { type: 'user', content: isRefused(number) ? 'refuse me' : 'last' },
-  ];
+    const isRefused = (number) => number === 17;
+    // Too many for one statement, so some rows are in before the last is refused.
+    const batch = (number) => [
+      ...Array.from({ length: 120 }, () => ({ type: 'user', content: 'more' })),
+      { type: 'user', content: isRefused(number) ? 'refuse me' : 'last' },
+    ];
 
-  const outcomes = await together(other, () => threads.map((thread, number) => thread.record(batch(number))));
+    const outcomes = await together(other, () => threads.map((thread, number) => thread.record(batch(number))));
 
-  expect(outcomes.map(({ reason }) => reason?.code)).toEqual(
-    NUMBERS.map((number) => (isRefused(number) ? 'store_refused' : undefined)),
-  );
-  expect(await Promise.all(threads.map((thread) => thread.count()))).toEqual(
-    NUMBERS.map((number) => (isRefused(number) ? 1 : 122)),
-  );
-});
+    expect(outcomes.map(({ reason }) => reason?.code)).toEqual(
+      NUMBERS.map((number) => (isRefused(number) ? 'store_refused' : undefined)),
+    );
+    expect(await Promise.all(threads.map((thread) => thread.count()))).toEqual(
+      NUMBERS.map((number) => (isRefused(number) ? 1 : 122)),
+    );
+  },
+);
 
 test('no call is answered from a group that has not committed', async () => {
   const database = await freshDatabase('sqlite');

@@ -61,6 +61,14 @@ describe.each(NETWORK_KINDS)('%s', (kind) => {
     expect([await store.get('shelf'), await store.get('cellar')]).toEqual([{ jars: 1 }, { jars: 2 }]);
   });
 
+  test('a long read that is cut off halfway starts again, and gives each message once', async () => {
+    const { proxy, session } = await proxiedSession(kind);
+    const contents = Array.from({ length: 1000 }, (_, number) => `${number} `.repeat(300));
+    await session.thread().record(contents.map(said));
+    proxy.cutAnswerAt(500_000);
+    expect([await contentsOf(session.thread()), proxy.cuts]).toEqual([['first', ...contents], 1]);
+  });
+
   test('a connection dropped before the commit is replaced, and the edit applies once', async () => {
     const { proxy, session } = await proxiedSession(kind);
     // The first statement to name the list takes its lock.

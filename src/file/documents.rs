@@ -112,14 +112,11 @@ impl Directory {
         let path = &address.document;
         let is_current =
             |cached: &mut Cached| cached.envelope.document.kind() == kind && self.is_unchanged(path, cached.source);
-        let current = match cached.take_if(is_current) {
-            Some(cached) => Some(cached),
-            None => {
-                let mut earlier = Document::empty(kind);
-                if let Some(outdated) = cached {
-                    std::mem::swap(&mut earlier, &mut outdated.envelope.document);
-                }
-                self.read(path, kind, earlier)?
+        let current = match (cached.take_if(is_current), cached) {
+            (Some(current), _) => Some(current),
+            (None, None) => self.read(path, kind, Document::empty(kind))?,
+            (None, Some(outdated)) => {
+                self.read(path, kind, std::mem::replace(&mut outdated.envelope.document, Document::empty(kind)))?
             }
         };
         Ok(match current.filter(|current| !current.envelope.is_expired(time::now())) {

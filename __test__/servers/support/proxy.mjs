@@ -9,6 +9,7 @@ import { onTestFinished } from 'vitest';
 export async function proxyTo(database) {
   const sockets = new Set();
   let cue = null;
+  let bytesUntilCut = Infinity;
 
   const listener = createServer({ noDelay: true }, (client) => {
     const server = connect({ host: '127.0.0.1', port: database.port, noDelay: true });
@@ -38,6 +39,11 @@ export async function proxyTo(database) {
       if (swallowsAnswer || proxy.isSilent) return;
       answered = true;
       client.write(bytes);
+      if ((bytesUntilCut -= bytes.length) < 0) {
+        [bytesUntilCut, proxy.cuts] = [Infinity, proxy.cuts + 1];
+        server.destroy();
+        client.end();
+      }
     });
   });
   await once(listener.listen(0, '127.0.0.1'), 'listening');
@@ -55,6 +61,8 @@ export async function proxyTo(database) {
     cutBefore: (text) => void (cue = { text, act: ({ cut }) => ((proxy.cuts += 1), cut()) }),
     /** The same, but the server acts on it and only its answer is lost. */
     cutAfter: (text) => void (cue = { text, act: ({ swallowAnswer }) => ((proxy.cuts += 1), swallowAnswer()) }),
+    /** Breaks a connection once the server has sent this many more bytes. */
+    cutAnswerAt: (bytes) => void (bytesUntilCut = bytes),
     /** Delays the next request that holds `text` until `act` has finished. */
     holdUp: (text, act) => void (cue = { text, act }),
     cutAll: () => sockets.forEach((socket) => socket.destroy()),
