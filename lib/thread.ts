@@ -72,14 +72,17 @@ export class Thread {
     };
     if (record.messages.length === 0) return [];
 
-    const first = await editEntries<{ position: number; recordedAt: string } | null>(this.#address, {
-      record,
-    });
+    const first = await editEntries<{ position: number; recordedAt: string; keepsRunId: boolean } | null>(
+      this.#address,
+      {
+        record,
+      },
+    );
     if (first === null) return null;
     return record.messages.map((message, index) => ({
       position: first.position + index,
       message,
-      runId,
+      runId: first.keepsRunId ? runId : null,
       recordedAt: first.recordedAt,
     }));
   }

@@ -1,6 +1,6 @@
 import { AgentRuntime, ModeRegistry, recordApproval, ToolRegistry } from 'prism-harness-native';
 import { beforeEach, describe, expect, test } from 'vitest';
-import { call, calling, expectPaired, MODES, saying } from '../runtime/agent.mjs';
+import { agent, call, calling, expectPaired, MODES, offeredIn, saying } from '../runtime/agent.mjs';
 import { rejectsWith } from '../support/refusals.mjs';
 import { SQL_KINDS } from '../support/servers.mjs';
 import { deploy, needLaravel } from './deployment.mjs';
@@ -32,6 +32,18 @@ const RESUME_AND_DIE = `
   await new harness.AgentRuntime({ client: async () => {}, tools, modes }).send(session, '');`;
 
 beforeEach(needLaravel);
+
+test('a parked turn keeps its tools on tables that have no run ids', async () => {
+  const { session } = await deploy('sqlite', { migration: 1 });
+  const { runtime, requests } = await agent({ modes: SHOP, script: [calling(REFUND)] });
+  await runtime.send(session, 'go', ['refund']);
+  await recordApproval(session, 'c2', true);
+  await runtime.send(session, '');
+  expect(requests.map(offeredIn)).toEqual([['refund'], ['refund']]);
+  expect(await session.thread().record([{ type: 'user', content: 'thanks' }], 'run')).toEqual(
+    await session.thread().messages({ last: 1 }),
+  );
+});
 
 describe.each(SQL_KINDS)('%s', (kind) => {
   test('a turn with tools, an approval and a denial is the same conversation in PHP', async () => {

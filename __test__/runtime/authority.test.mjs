@@ -1,6 +1,6 @@
 import { recordApproval, RunBudget, RunContext, RunLedger, ToolAuthorizer } from 'prism-harness-native';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { STORES } from '../support/stores.mjs';
+import { DurableMemoryStore, STORES } from '../support/stores.mjs';
 import { agent, call, calling, contextOf, costing, lookups, offeredIn, withCode } from './agent.mjs';
 
 describe('the tools of a turn', () => {
@@ -48,6 +48,36 @@ describe('the tools of a turn', () => {
     await expect(send('')).rejects.toEqual(withCode('call_not_authorized'));
     expect(ran).toEqual([]);
   });
+});
+
+describe('a turn whose store stops taking writes', () => {
+  const busy = () => Promise.reject(new Error('busy'));
+  const TOOLS_FOR = { first: ['lookup'], second: ['refund'], third: [] };
+
+  /** Sends `prompt`, and lets only so many of its writes through, as a crash would. */
+  async function cutShort({ send }, store, prompt, writes) {
+    const put = vi.spyOn(store, 'put').mockImplementation(function (...args) {
+      return writes-- > 0 ? DurableMemoryStore.prototype.put.apply(this, args) : Promise.reject(new Error('gone'));
+    });
+    await expect(send(prompt, TOOLS_FOR[prompt])).rejects.toThrow(/gone|busy/);
+    put.mockRestore();
+  }
+
+  it.each([0, 1, 2, 3].flatMap((second) => [0, 1, 2, 3].map((third) => [second, third])))(
+    'resumes with the tools of the last stored prompt, after %i and then %i writes',
+    async (second, third) => {
+      const store = new DurableMemoryStore();
+      const shop = await agent({ store, script: [busy, busy, busy] });
+      await cutShort(shop, store, 'first', Infinity);
+      await cutShort(shop, store, 'second', second);
+      await cutShort(shop, store, 'third', third);
+      shop.script.length = 0;
+
+      const { content: prompt } = (await shop.messages()).at(-1);
+      await shop.send('');
+      expect(offeredIn(shop.requests.at(-1))).toEqual(TOOLS_FOR[prompt]);
+    },
+  );
 });
 
 describe.each(STORES)('a resume on the $name', ({ open }) => {

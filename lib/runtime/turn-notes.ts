@@ -26,6 +26,8 @@ export interface TurnNotes extends TurnSettings {
   /** As `RunBudget.fromConfig` reads it; null is no limit. */
   budget: Record<'max_steps' | 'max_cost_usd' | 'max_seconds', number | null>;
   spent: { steps: number; cost_usd: number; unmetered: number; seconds: number };
+  /** The notes of a turn whose prompt is about to be recorded, with its run id as their `step`. */
+  upcoming?: TurnNotes;
 }
 
 /** A position alone could name a later message, once the thread has been cleared. */
@@ -42,27 +44,26 @@ export async function readNotes(session: Session, turn: readonly ThreadMessage[]
   const key = notesKey(session.key());
   const notes = turn.length > 0 ? ((await getForEdit(session.durableStore, key)) as TurnNotes | null) : null;
   if (notes === null) return undefined;
-  if (
-    typeof notes.step !== 'string' ||
-    !Array.isArray(notes.started) ||
-    !Array.isArray(notes.tools) ||
-    !notes.budget ||
-    !notes.spent
-  ) {
+  const { upcoming, ...current } = notes;
+  if (!isSound(current) || (upcoming && !isSound(upcoming)))
     throw HarnessError.unmappableContent(`key [${key}] does not say which approved calls have started`);
-  }
-  return turn.some((entry) => stepId(entry) === notes.step) ? notes : undefined;
+  if (turn.some((entry) => stepId(entry) === current.step)) return current;
+  const prompt = upcoming && turn.find(({ runId }) => runId === upcoming.step);
+  return prompt && { ...upcoming, step: stepId(prompt) };
 }
 
-export async function writeNotes(
-  session: Session,
-  step: string,
-  started: string[],
-  settings: TurnSettings,
-  context: RunContext,
-): Promise<void> {
+function isSound({ step, started, tools, budget, spent }: TurnNotes): boolean {
+  return typeof step === 'string' && Array.isArray(started) && Array.isArray(tools) && Boolean(budget && spent);
+}
+
+export async function writeNotes(session: Session, notes: TurnNotes): Promise<void> {
+  verifySessionLocks();
+  await session.durableStore.put(notesKey(session.key()), notes as unknown as JsonObject);
+}
+
+export function notesOn(step: string, started: string[], settings: TurnSettings, context: RunContext): TurnNotes {
   const { ledger, budget } = context;
-  const notes: TurnNotes = {
+  return {
     step,
     started,
     ...settings,
@@ -81,8 +82,6 @@ export async function writeNotes(
       seconds: ledger.elapsedSeconds(),
     },
   };
-  verifySessionLocks();
-  await session.durableStore.put(notesKey(session.key()), notes as unknown as JsonObject);
 }
 
 /** JSON would turn `NaN` and `-Infinity`, which allow nothing, into null, which allows everything. */

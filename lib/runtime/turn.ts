@@ -13,7 +13,16 @@ import { assistantMessage } from './llm.js';
 import { messageWithoutRunning, refusalMessage } from './results.js';
 import { MAX_DEPTH, RunContext } from './run-context.js';
 import { Toolbox } from './toolbox.js';
-import { carryOver, readNotes, restoreContext, stepId, writeNotes, type TurnSettings } from './turn-notes.js';
+import {
+  carryOver,
+  notesOn,
+  readNotes,
+  restoreContext,
+  stepId,
+  writeNotes,
+  type TurnNotes,
+  type TurnSettings,
+} from './turn-notes.js';
 
 export interface TurnRequest {
   session: Session;
@@ -34,6 +43,7 @@ export interface Ending {
 interface Inheritance {
   messages: JsonObject[];
   plan: Plan;
+  notes: TurnNotes | undefined;
 }
 
 /** Where the turn stands, as its notes record it. */
@@ -73,13 +83,13 @@ export class Turn {
     const unfinished = unfinishedTurn(conversation.entries);
     const steps = unfinished.filter(({ message }) => message.type === 'assistant');
     const opening = conversation.entries.at(-unfinished.length - 1);
-    const marks = prompt === '' && opening?.message.type === 'user' ? [opening, ...steps] : steps;
+    const marks = opening?.message.type === 'user' ? [opening, ...steps] : steps;
     const notes = await readNotes(session, marks);
 
     const step = marks.map(stepId).at(-1) ?? '';
     const started = notes?.step === step ? notes.started : [];
     const messages = bare(unfinished);
-    const inherited = { messages, plan: planTakeOver(messages, started, prompt !== '') };
+    const inherited = { messages, plan: planTakeOver(messages, started, prompt !== ''), notes };
 
     // The notes stand in for an ephemeral slot that is lost, or that belongs to another process.
     const resumed = prompt === '' ? notes : undefined;
@@ -111,9 +121,10 @@ export class Turn {
     const hasPrompt = prompt !== '';
     if (hasPrompt) {
       const closing = this.inherited.plan.actions.map((action) => messageWithoutRunning(action, 'abandoned'));
+      if (this.bookmark.isNeeded) await this.#noteUpcoming();
       this.#moveBookmark(await this.#record([...closing, { type: 'user', content: prompt }]));
       this.inherited.messages.push(...closing);
-      // Opening the toolbox runs the application's code, and a retry after its failure must keep this turn's limits.
+      // A table without run ids cannot show whose prompt this is, so the notes now name it.
       await this.#writeNotesIfNeeded();
     }
     const toolbox = await Toolbox.open(
@@ -238,7 +249,14 @@ export class Turn {
   }
 
   #writeNotes(): Promise<void> {
-    return writeNotes(this.request.session, this.bookmark.step, this.bookmark.started, this.settings, this.context);
+    const { step, started } = this.bookmark;
+    return writeNotes(this.request.session, notesOn(step, started, this.settings, this.context));
+  }
+
+  /** Until the prompt is stored the old turn can still be resumed, and after that this one can. Both keep their limits. */
+  #noteUpcoming(): Promise<void> {
+    const upcoming = notesOn(this.request.runId, [], this.settings, this.context);
+    return writeNotes(this.request.session, { ...(this.inherited.notes ?? upcoming), upcoming });
   }
 
   #record(messages: readonly JsonObject[]): Promise<ThreadMessage[]> {

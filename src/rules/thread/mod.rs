@@ -76,7 +76,7 @@ impl Operation {
                     Row::render(&mut entry, position, &[message.get()], run_id.as_ref(), &recorded_at);
                     transcript.push(&entry);
                 }
-                Ok(recorded(first, &recorded_at))
+                Ok(recorded(first, &recorded_at, true))
             }
             Self::NoteStart { .. } => Ok(Answer::null()),
             Self::Clear => {
@@ -88,6 +88,6 @@ impl Operation {
 }
 
 /// The answer to a `record`.
-pub(crate) fn recorded(first_position: u64, recorded_at: &str) -> Answer {
-    Answer::Json(format!(r#"{{"position":{first_position},"recordedAt":"{recorded_at}"}}"#))
+pub(crate) fn recorded(first_position: u64, recorded_at: &str, keeps_run_id: bool) -> Answer {
+    Answer::Json(format!(r#"{{"position":{first_position},"recordedAt":"{recorded_at}","keepsRunId":{keeps_run_id}}}"#))
 }

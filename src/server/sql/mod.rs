@@ -71,6 +71,11 @@ impl Facts {
         }
     }
 
+    /// PHP's first migration has no column for them.
+    fn has_run_ids(&self) -> bool {
+        self.schema.messages.contains_key("run_id")
+    }
+
     /// The payload column, as something that LIKE accepts.
     fn payload_text(&self) -> &'static str {
         if self.dialect == Dialect::Postgres { "payload::text" } else { "payload" }

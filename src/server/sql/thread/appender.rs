@@ -89,7 +89,7 @@ impl<'a> Appender<'a> {
             stamp.as_str().into(),
             stamp.into(),
         ];
-        row.extend(self.has_run_ids().then(|| run_id.into()));
+        row.extend(self.facts.has_run_ids().then(|| run_id.into()));
         self.rows.push(row);
 
         let position = self.last_position;
@@ -122,7 +122,7 @@ impl<'a> Appender<'a> {
         self.finish_step();
         let table = &self.facts.tables.messages;
         let (run_id, marks) =
-            if self.has_run_ids() { (", run_id", "(?, ?, ?, ?, ?, ?, ?)") } else { ("", "(?, ?, ?, ?, ?, ?)") };
+            if self.facts.has_run_ids() { (", run_id", "(?, ?, ?, ?, ?, ?, ?)") } else { ("", "(?, ?, ?, ?, ?, ?)") };
         let mut inserts: Vec<Statement> = Vec::new();
         let (mut rows, mut bytes) = (0, 0);
         for row in self.rows {
@@ -142,10 +142,6 @@ impl<'a> Appender<'a> {
         }
         inserts.extend(self.updates);
         inserts
-    }
-
-    fn has_run_ids(&self) -> bool {
-        self.facts.schema.messages.contains_key("run_id")
     }
 
     fn finish_step(&mut self) {

@@ -120,7 +120,7 @@ impl<'a> Edit<'a> {
                     });
                     pushed
                         .inspect(|()| self.count += messages.len() as u64)
-                        .map(|()| thread::recorded(first, &time::iso(now)))
+                        .map(|()| thread::recorded(first, &time::iso(now), self.facts.has_run_ids()))
                 }
                 Operation::NoteStart { result } => {
                     self.appender.iter_mut().for_each(|appender| appender.note_start(result.get()));

@@ -41,7 +41,7 @@ async fn read_rows(link: &mut Link<'_>, facts: &Facts, place: &Place, operation:
 
 /// Oldest first even for the `last`, so that each page can leave as it fills.
 fn select_page(facts: &Facts, address: &Address, &Page { after, last, limit, .. }: &Page) -> Statement {
-    let run_id = if facts.schema.messages.contains_key("run_id") { "run_id" } else { "NULL" };
+    let run_id = if facts.has_run_ids() { "run_id" } else { "NULL" };
     let (table, columns) = (&facts.tables.messages, format!("`position`, type, payload, created_at, {run_id}"));
     let whole = |number: u64| Parameter::from(number.min(i32::MAX.unsigned_abs().into()).cast_signed());
     let after = after.map_or(Parameter::from(-1), whole);
