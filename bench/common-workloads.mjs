@@ -80,6 +80,18 @@ export function record(length, steps, variants, { noun, make } = PLAIN) {
   });
 }
 
+export const recordOnMany = (sessions, steps, variants) => ({
+  name: `${sessions} sessions record at once`,
+  variants,
+  steps,
+  batch: sessions,
+  async prepare(trial) {
+    const threads = await Promise.all(listOf(sessions, (index) => seedThread(openThread(trial, `scope-${index}`), 20)));
+    trial.check(async (_, stepsRun) => assert.equal(await threads.at(-1).count(), 20 + stepsRun));
+    return () => Promise.all(threads.map((thread) => thread.record(NEXT)));
+  },
+});
+
 export const countMessages = (length, steps, variants) =>
   onThread(`count, ${grouped(length)} messages`, length, steps, variants, {
     step: (thread) => thread.count(),

@@ -8,6 +8,7 @@ import { hear, startChild } from './children.mjs';
 import { readLast } from './common-workloads.mjs';
 import { listOf, message, SMALL_VALUE, tasksPayload } from './fixtures.mjs';
 import { SQLITE, SYNCED, threadStores } from './stores.mjs';
+import { grouped } from './table.mjs';
 
 const COMMAND = fileURLToPath(new URL('../dist/cli.js', import.meta.url));
 const LOCAL = { ...SYNCED, ...SQLITE };
@@ -85,18 +86,41 @@ const erase = {
   },
 };
 
-const sessions = {
-  name: 'prism-harness sessions, 10,000 sessions',
+/** `run` gets the trial, the number of sessions, and a way to start the command on their store. */
+const command = (verb, run) => (count) => ({
+  name: `prism-harness ${verb}, ${grouped(count)} sessions`,
   variants: LOCAL,
   steps: 1,
   warmUp: false,
   async prepare(trial) {
-    await seedSessions(trial, 10_000);
-    trial.check(({ stdout }) => assert.equal(stdout.match(/ idle /g).length, 10_000));
+    await seedSessions(trial, count);
     const location = isSqlite(trial) ? `sqlite:${join(trial.directory, 'harness.sqlite')}` : trial.directory;
-    return () => promisify(execFile)(process.execPath, [COMMAND, 'sessions', location], { maxBuffer: 1 << 24 });
+    const start = (...more) =>
+      promisify(execFile)(process.execPath, [COMMAND, verb, location, ...more], { maxBuffer: 1 << 24 });
+    return run(trial, count, start);
   },
-};
+});
+
+const sessions = command('sessions', ({ check }, count, start) => {
+  check(({ stdout }) => assert.equal(stdout.match(/ idle /g).length, count));
+  return start;
+});
+
+const copyToSqlite = command('copy', ({ api, directory, check, defer }, count, start) => {
+  const target = `sqlite:${join(directory, 'copy', 'harness.sqlite')}`;
+  const store = new api.DatabaseSessionStore(target);
+  defer(() => store.close());
+  check(async () =>
+    assert.equal(
+      await participant({ api, store }, count - 1)
+        .session('support')
+        .thread()
+        .count(),
+      4,
+    ),
+  );
+  return () => start(target, '--type', 'User');
+});
 
 export const operationWorkloads = [
   readLast(20, 10_000, 50, threadStores()),
@@ -115,5 +139,6 @@ export const operationWorkloads = [
   wakeUp,
   scopes,
   erase,
-  sessions,
+  ...[1000, 10_000].map(sessions),
+  ...[1000, 10_000].map(copyToSqlite),
 ].map((workload) => ({ ...workload, alone: true }));

@@ -1,7 +1,7 @@
 // Our stores against the packages that a user would pick instead. Each label states that side's durability.
 import { execSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import { drain, readLast, readMessages, record, seedTasks } from './common-workloads.mjs';
+import { drain, readLast, readMessages, record, recordOnMany, seedTasks } from './common-workloads.mjs';
 import { listOf } from './fixtures.mjs';
 import { assertEachRanOnce, TASKS, WORKERS } from './rivals/drain.mjs';
 import { FULL_SYNC } from './rivals/full-sync.mjs';
@@ -56,6 +56,7 @@ export async function rivalWorkloads(urls) {
   return [
     ...appends(20, 10),
     ...appends(2000, 10),
+    against(recordOnMany(32, 5, sqlite), 'SqliteSaver get + put', saver.loadAndAppend(20, 32)),
     against(readMessages(2000, 10, sqlite), 'SqliteSaver', saver.loadLast(2000, 2000)),
     against(readLast(50, 2000, 10, sqlite), 'SqliteSaver', saver.loadLast(50, 2000)),
     against(drainTasks(sqlite), 'plainjob', plainjobDrain),

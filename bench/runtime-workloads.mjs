@@ -74,5 +74,5 @@ export function runtimeWorkloads(urls) {
     prepare: turnsOn(length, throughRuntime),
     reference: { name: 'its writes plus one messages()', prepare: turnsOn(length, byHand) },
   });
-  return [turn(20, 20), turn(2000, 4)];
+  return [turn(20, 20), turn(2000, 4), turn(20_000, 1)];
 }

@@ -1,5 +1,8 @@
 // The main operations at ten times the usual size, and on inputs that the code was not tuned to.
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { availableParallelism } from 'node:os';
+import { Worker } from 'node:worker_threads';
 import { hear, startChild } from './children.mjs';
 import {
   claimAndRelease,
@@ -10,11 +13,12 @@ import {
   readLast,
   readMessages,
   record,
+  recordOnMany,
   seedTasks,
   seedThread,
 } from './common-workloads.mjs';
-import { largeToolResult, nonAsciiMessage } from './fixtures.mjs';
-import { databases, openThread, SYNCED, threadStores } from './stores.mjs';
+import { largeToolResult, listOf, nonAsciiMessage } from './fixtures.mjs';
+import { databases, openThread, SYNCED, threadStores, USER } from './stores.mjs';
 
 const LARGE = { noun: 'tool results of 100 KB', make: largeToolResult };
 const NON_ASCII = { noun: 'non-ASCII messages', make: nonAsciiMessage };
@@ -54,6 +58,17 @@ const interruptedThread = (name, variants, step, addedEachStep) => ({
   },
 });
 
+function onBusyMachine(workload) {
+  const prepare = async (trial) => {
+    const step = await workload.prepare(trial);
+    const spinners = listOf(availableParallelism(), () => new Worker('for (;;);', { eval: true }));
+    trial.defer(() => Promise.all(spinners.map((spinner) => spinner.terminate())));
+    await Promise.all(spinners.map((spinner) => once(spinner, 'online')));
+    return step;
+  };
+  return { ...workload, name: `${workload.name}, all cores busy`, prepare };
+}
+
 export function sizeWorkloads(urls) {
   const forTasks = { ...SYNCED, ...databases(urls) };
   const forThreads = threadStores(urls);
@@ -69,6 +84,11 @@ export function sizeWorkloads(urls) {
     readMessages(200, 2, forThreads, LARGE),
     record(2000, 10, forThreads, NON_ASCII),
     readMessages(2000, 5, forThreads, NON_ASCII),
+    recordOnMany(32, 5, forThreads),
+    onBusyMachine(claimAndRelease(50, 40, forTasks)),
+    claimAndRelease(10_000, 6, USER),
+    record(20_000, 2, USER),
+    readMessages(20_000, 2, USER),
     interruptedClaims(forTasks),
     interruptedThread('record onto', forThreads, (thread) => thread.record(NEXT), 2),
     interruptedThread('messages,', forThreads, (thread) => thread.messages(), 1),

@@ -45,5 +45,5 @@ export const openSession = ({ api, store }, scope = 'bench') =>
   new api.Session({ participant: { type: 'User', id: 1 }, scope, ephemeral: store, durable: store });
 
 /** A database keeps only a session's thread as rows. A peer may have no sessions. */
-export const openThread = ({ api, store }) =>
-  api.Session ? openSession({ api, store }).thread() : new api.Thread(store, 'key');
+export const openThread = ({ api, store }, scope = 'bench') =>
+  api.Session ? openSession({ api, store }, scope).thread() : new api.Thread(store, scope);

@@ -8,32 +8,40 @@ import { assertNewest, NEXT } from '../common-workloads.mjs';
 import { listOf, message } from '../fixtures.mjs';
 import { requireFullSync } from './full-sync.mjs';
 
-const THREAD = { configurable: { thread_id: 'bench', checkpoint_ns: '' } };
-
-async function seedConversation(trial, length) {
+function openSaver(trial) {
   const saver = SqliteSaver.fromConnString(join(trial.directory, 'checkpoints.sqlite'));
   trial.defer(() => saver.db.close());
-  let [parent, step] = [THREAD, 0];
+  return saver;
+}
+
+async function seedConversation(trial, length, saver = openSaver(trial), id = 'bench') {
+  const thread = { configurable: { thread_id: id, checkpoint_ns: '' } };
+  let [parent, step] = [thread, 0];
   const save = async (messages) => {
     const checkpoint = { ...emptyCheckpoint(), channel_values: { messages }, channel_versions: { messages: ++step } };
     parent = await saver.put(parent, checkpoint, { source: 'update', step, parents: {} });
   };
   await save(listOf(length, message));
   requireFullSync(saver.db, trial);
-  return { save, load: async () => (await saver.get(THREAD)).channel_values.messages };
+  return { save, load: async () => (await saver.get(thread)).channel_values.messages };
 }
 
-async function seedForAppends(trial, length) {
-  const conversation = await seedConversation(trial, length);
+async function seedForAppends(trial, length, ...where) {
+  const conversation = await seedConversation(trial, length, ...where);
   trial.check(async (_, stepsRun) => assert.equal((await conversation.load()).length, length + stepsRun));
   return conversation;
 }
 
 /** What a request that starts with only the thread's id must do, as ours does. */
-export const loadAndAppend = (length) => async (trial) => {
-  const { save, load } = await seedForAppends(trial, length);
-  return async () => save([...(await load()), ...NEXT]);
-};
+export const loadAndAppend =
+  (length, conversations = 1) =>
+  async (trial) => {
+    const saver = openSaver(trial);
+    const all = await Promise.all(
+      listOf(conversations, (index) => seedForAppends(trial, length, saver, `scope-${index}`)),
+    );
+    return () => Promise.all(all.map(async ({ save, load }) => save([...(await load()), ...NEXT])));
+  };
 
 /** Its best case: a later step of a run, which has the conversation in memory. */
 export const appendFromMemory = (length) => async (trial) => {
