@@ -7,7 +7,7 @@ import { sql } from './servers/support/sql.mjs';
 import { seeded } from './support/random.mjs';
 import { rejectsWith } from './support/refusals.mjs';
 import { scratchDirectory } from './support/scratch.mjs';
-import { freshDatabase, openStore, SQL_KINDS } from './support/servers.mjs';
+import { available, freshDatabase, openStore, SQL_KINDS } from './support/servers.mjs';
 import { sessionOn } from './support/sessions.mjs';
 import { BUILT_IN_STORES } from './support/stores.mjs';
 
@@ -48,6 +48,18 @@ test('damage at the end of a long log fails the whole read', async () => {
   appendFileSync(join(directory, log), '{"position":\n');
   expect((await rejectsWith('unmappable_content', thread.messages())).message).toContain(`line ${LENGTH + 1}`);
 });
+
+test.runIf(available('postgres'))(
+  'a long thread is read from PostgreSQL when its driver must look a type up',
+  async () => {
+    const database = await freshDatabase('postgres');
+    const store = openStore(database);
+    const { thread, recorded } = await longThread(store, 'types');
+    await sql(database, 'CREATE EXTENSION citext; ALTER TABLE harness_threads ALTER scope TYPE citext');
+    await store.close();
+    expect(await thread.messages()).toEqual(recorded);
+  },
+);
 
 describe.each(SQL_KINDS)('on %s', (kind) => {
   test('damage in a late row fails the whole read, and spares the pages before it', async () => {

@@ -3,8 +3,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import OtherSqlite from 'libsql';
 import { expect, onTestFinished, test } from 'vitest';
 import { kill, start } from '../support/processes.mjs';
+import { rejectsWith } from '../support/refusals.mjs';
 import { aptInstall, requirement, succeeds } from '../support/requirements.mjs';
-import { freshDatabase, openStore } from '../support/servers.mjs';
+import { available, freshDatabase, openStore } from '../support/servers.mjs';
 import { sessionOn } from '../support/sessions.mjs';
 import { startWorker } from './support/sessions.mjs';
 import { sql } from './support/sql.mjs';
@@ -108,6 +109,47 @@ test('when the file can grow no more, exactly the acknowledged writes are stored
     lines.toSorted(),
   );
 });
+
+test('a write that the file has no room for fails alone', async (context) => {
+  needSizeLimit(context);
+  const source = `
+    import { DatabaseSessionStore } from 'prism-harness-native';
+    const store = new DatabaseSessionStore(process.argv[1]);
+    await store.put('shelf', {});
+    const large = { text: 'x'.repeat(2e6) };
+    const calls = Array.from({ length: 30 }, (_, number) =>
+      [() => store.get('shelf'), () => store.put('key ' + number, number === 4 ? large : {}), () => store.withLock('key ' + number, () => {})][number % 3]());
+    for (const [number, { reason }] of (await Promise.allSettled(calls)).entries()) if (reason) console.log(number, reason.code);`;
+  const node = [process.execPath, '--input-type=module', '-e', source, (await freshDatabase('sqlite')).url];
+  expect(await start('prlimit', ['--fsize=1000000', ...node]).exited).toMatchObject({
+    code: 0,
+    lines: ['4 store_refused'],
+  });
+});
+
+test.runIf(available('redis'))(
+  'an edit inside a lost lock does not get in with one that was already waiting',
+  async () => {
+    const [database, redis] = [await freshDatabase('sqlite'), await freshDatabase('redis')];
+    const session = sessionOn(openStore(database), { ephemeral: openStore(redis) });
+    await session.tasks().add('first');
+    const other = otherConnection(database);
+    other.exec('BEGIN IMMEDIATE');
+    const waiting = session.tasks().add('outside the lock');
+    await sleep(50);
+
+    const addAfterLosingLock = async () => {
+      await redis.query(['DEL', `${redis.options.prefix}lock:${session.key()}`]);
+      const adding = session.tasks().add('inside the lock');
+      other.exec('ROLLBACK');
+      await adding;
+    };
+    await rejectsWith('session_lock_lost', session.lock(addAfterLosingLock));
+    await waiting;
+
+    expect((await session.tasks().list()).map((task) => task.instruction())).toEqual(['first', 'outside the lock']);
+  },
+);
 
 test('a killed process loses nothing that it acknowledged to its many sessions', async () => {
   const database = await freshDatabase('sqlite');

@@ -46,6 +46,33 @@ describe.runIf(available('redis'))('on a Redis server', () => {
     expect(await openStore(database).get('shelf')).toBeNull();
   });
 
+  test('a user needs only the commands that the manual lists, and one who lacks any stores nothing by halves', async () => {
+    const needed = 'get set del rename persist pexpire pttl strlen scan evalsha script|load ping'.split(' ');
+    const database = await privateDatabase();
+    const admin = new StoreTaskSource(openStore(database), 'chores');
+    const url = `redis://worker:secret@127.0.0.1:${database.port}`;
+    const tasks = new StoreTaskSource(openStore({ ...database, url }), 'chores');
+    const allow = (commands) =>
+      database.query([
+        'ACL',
+        'SETUSER',
+        'worker',
+        'on',
+        '>secret',
+        '~*',
+        '-@all',
+        ...commands.map((name) => `+${name}`),
+      ]);
+
+    await allow(needed);
+    await tasks.add('dig');
+    for (const lacking of ['rename', 'persist']) {
+      await allow(needed.filter((name) => name !== lacking));
+      await rejectsWith('store_refused', tasks.add('fill'));
+      expect([await admin.pending(), await database.query(['DBSIZE'])]).toEqual([1, '1']);
+    }
+  });
+
   test('flushed scripts are loaded again', async () => {
     const database = await privateDatabase();
     const tasks = new StoreTaskSource(openStore(database), 'chores');

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use super::backend::{Edits, Place, Server};
-use super::held::{Claim, Hold};
+use super::held::{Claim, Hold, covering};
 use crate::Result;
 use crate::line::{Batch, Caller, Lines, Target, Turn, Work};
 
@@ -80,7 +80,10 @@ async fn contend(caller: Caller<Place>, mut turn: Turn<Place>) {
                 poll.deadline = Instant::now() + Duration::from_secs_f64(terms.wait_seconds);
             }
             let edits = Edits::new(batch.requests[0].operation.kind(), || {
-                turn.gather(&place, &mut batch);
+                // A latecomer could be inside a lock that was taken after this try chose its fences.
+                if covering(&place).is_empty() {
+                    turn.gather(&place, &mut batch);
+                }
                 mem::take(&mut batch.requests)
             });
             let outcome = loop {

@@ -144,24 +144,21 @@ pub fn verify(server: &Server, key: &str) -> Result<()> {
     ours.find(|claim| !claim.is_safe()).map_or(Ok(()), |claim| Err(claim.lost()))
 }
 
-/// Runs a write under the locks that this process holds on its key, or on the session that the key is
-/// part of. Those on the same server are checked in the write itself, and the others just before it.
+/// The locks that this process holds on the key, or on the session that the key is part of.
+pub fn covering(place: &Place) -> Vec<Arc<Claim>> {
+    let held = HELD.lock();
+    let session = place.key.rsplit_once(':').map(|(session, _)| session);
+    [session, Some(&place.key)].into_iter().flatten().filter_map(|key| held.get(key)).flatten().cloned().collect()
+}
+
+/// Runs a write under the locks that cover it. Those on the same server are checked in the write itself,
+/// and the others just before it.
 pub async fn fenced<T, F: Future<Output = Result<T>>>(
     place: &Place,
     write: impl Fn(Vec<Arc<Claim>>) -> F,
 ) -> Result<T> {
     loop {
-        let covering: Vec<_> = {
-            let held = HELD.lock();
-            let session = place.key.rsplit_once(':').map(|(session, _)| session);
-            [session, Some(&place.key)]
-                .into_iter()
-                .flatten()
-                .filter_map(|key| held.get(key))
-                .flatten()
-                .cloned()
-                .collect()
-        };
+        let covering = covering(place);
         let (here, elsewhere): (Vec<_>, Vec<_>) =
             covering.iter().cloned().partition(|claim| claim.server.lock_space == place.server.lock_space);
         let attempt = async {

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
 use redis::{
-    AsyncConnectionConfig, Client, FromRedisValue, InfoDict, Pipeline, RedisError, RedisResult, ScriptInvocation,
+    AsyncConnectionConfig, Client, FromRedisValue, InfoDict, Pipeline, RedisError, RedisResult, Script,
+    ScriptInvocation,
 };
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
@@ -43,11 +44,26 @@ impl Connection {
 
     /// Commands that are safe to repeat.
     pub async fn query<T: FromRedisValue>(&self, pipeline: &Pipeline) -> Result<T> {
-        self.transact(pipeline, false).await
+        self.exchange(false, |mut connection| async move { pipeline.query_async(&mut connection).await }).await
     }
 
-    pub async fn transact<T: FromRedisValue>(&self, transaction: &Pipeline, writes: bool) -> Result<T> {
-        self.exchange(writes, |mut connection| async move { transaction.query_async(&mut connection).await }).await
+    /// A pipeline that invokes `script`, and whose other commands are safe to repeat.
+    pub async fn invoke_among<T: FromRedisValue>(
+        &self,
+        script: &Script,
+        pipeline: &Pipeline,
+        writes: bool,
+    ) -> Result<T> {
+        self.exchange(writes, |mut connection| async move {
+            match pipeline.query_async(&mut connection).await {
+                Err(error) if has_code(&error, &["NOSCRIPT"]) => {
+                    script.load_async(&mut connection).await?;
+                    pipeline.query_async(&mut connection).await
+                }
+                answer => answer,
+            }
+        })
+        .await
     }
 
     pub async fn invoke<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>, writes: bool) -> Result<T> {
@@ -120,12 +136,12 @@ impl Connection {
 
     fn failure(&self, error: &RedisError) -> Error {
         // A primary that was demoted or is still loading is as good as away, and a new connection may find another.
-        let is_away = error.is_io_error()
-            || error.is_connection_dropped()
-            || error
-                .clone()
-                .into_server_errors()
-                .is_some_and(|all| all.iter().any(|(_, one)| matches!(one.code(), "LOADING" | "READONLY")));
+        let is_away = error.is_io_error() || error.is_connection_dropped() || has_code(error, &["LOADING", "READONLY"]);
         if is_away { self.endpoint.unavailable(error) } else { self.endpoint.refused(error) }
     }
+}
+
+/// Whether the server answered any of the commands with one of these.
+fn has_code(error: &RedisError, codes: &[&str]) -> bool {
+    error.clone().into_server_errors().is_some_and(|all| all.iter().any(|(_, one)| codes.contains(&one.code())))
 }

@@ -27,17 +27,22 @@ static EXPIRE_OWN: LazyLock<Script> = LazyLock::new(|| {
 
 /// Keys: the value, its draft, then locks. Arguments: action, milliseconds, whether to drop the last lock,
 /// then each lock's token. Returns the number of the first lock that is not ours, or 0 once done.
-const COMMIT: &str = "local lost = 0
-    for index = #KEYS, 3, -1 do if redis.call('get', KEYS[index]) ~= ARGV[index + 1] then lost = index - 2 end end
-    if ARGV[3] == '1' and redis.call('get', KEYS[#KEYS]) == ARGV[#ARGV] then redis.call('del', KEYS[#KEYS]) end
-    if lost > 0 or ARGV[1] == 'keep' then return lost end
-    if ARGV[1] == 'delete' then redis.call('del', KEYS[1]) else redis.call('rename', KEYS[2], KEYS[1]) end
-    if ARGV[2] ~= '' then redis.call('pexpire', KEYS[1], ARGV[2]) end
-    return 0";
+static COMMIT: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "local lost = 0
+         for index = #KEYS, 3, -1 do if redis.call('get', KEYS[index]) ~= ARGV[index + 1] then lost = index - 2 end end
+         if ARGV[3] == '1' and redis.call('get', KEYS[#KEYS]) == ARGV[#ARGV] then redis.call('del', KEYS[#KEYS]) end
+         if lost > 0 or ARGV[1] == 'keep' then return lost end
+         if ARGV[1] == 'delete' then redis.call('del', KEYS[1]) return 0 end
+         if ARGV[2] == '' then redis.call('persist', KEYS[2]) end
+         redis.call('rename', KEYS[2], KEYS[1])
+         if ARGV[2] ~= '' then redis.call('pexpire', KEYS[1], ARGV[2]) end
+         return 0",
+    )
+});
 
-/// Lua would copy and hash a payload, so it waits under this key, which exists only inside a transaction.
-/// No value's key starts as a lock's does, and no lock's holds a NUL.
-const DRAFT: &str = "lock:\0draft";
+/// How long a draft outlives a connection that breaks before its script.
+const DRAFT_MILLIS: u64 = 10_000;
 
 #[derive(Debug)]
 pub struct RedisOptions {
@@ -119,20 +124,17 @@ impl Redis {
         };
         let claims = fences.iter().map(AsRef::as_ref).chain(own);
         let (locks, tokens): (Vec<_>, Vec<_>) = claims.map(|claim| (self.lock_key(claim), &claim.token)).unzip();
-        let draft = self.value_key(DRAFT);
+        // Lua would copy and hash a payload, so it waits under a key of its own. No value's key starts as a lock's does.
+        let draft = format!("{}{LOCK_PREFIX}draft:{}", self.prefix, uuid::Uuid::new_v4());
+        let mut commit = COMMIT.key(self.value_key(&place.key));
+        commit.key(&draft).key(locks).arg((action, millis.unwrap_or_default(), u8::from(own.is_some()))).arg(tokens);
 
-        let mut transaction = redis::pipe();
-        // Only a payload needs MULTI, which a full server refuses; a delete is how it gets room again.
+        let mut pipeline = redis::pipe();
         if let Some(payload) = payload {
-            transaction.atomic().set(&draft, payload).ignore();
+            pipeline.cmd("SET").arg((&draft, payload, "PX", DRAFT_MILLIS)).ignore();
         }
-        // By its text: a transaction cannot load a script that it finds missing.
-        transaction.cmd("EVAL").arg((COMMIT, locks.len() + 2, self.value_key(&place.key), &draft)).arg(locks);
-        transaction.arg((action, millis.unwrap_or_default(), u8::from(own.is_some()))).arg(tokens);
-        if payload.is_some() {
-            transaction.del(&draft).ignore();
-        }
-        let (lost,): (usize,) = self.connection.transact(&transaction, action != "keep").await?;
+        pipeline.invoke_script(&commit).del(&draft).ignore();
+        let (lost,): (usize,) = self.connection.invoke_among(&COMMIT, &pipeline, action != "keep").await?;
         match lost {
             0 => Ok(true),
             lost => fences.get(lost - 1).map_or(Ok(false), |fence| Err(fence.lost())),

@@ -5,10 +5,16 @@ use std::sync::Arc;
 use tokio::sync::RwLockReadGuard;
 use tokio::time::{Instant, timeout_at};
 
-use super::connection::{Collector, Connection, Dialect, Fault, Outcome, Scan, Sqlite, Statement, statement};
+use super::connection::{Connection, Dialect, Fault, Outcome, Sink, Sqlite, Statement, Visit, statement};
 use super::pool::{Loan, Pool};
 use crate::server::backend::TRUSTED_IDLE;
 use crate::{Error, Result};
+
+/// Takes one statement's rows as they arrive, in place of its outcome.
+pub struct Scan<'a> {
+    pub statement: usize,
+    pub visit: Visit<'a>,
+}
 
 /// Borrows a connection when it first needs one. Dropping it in a transaction rolls that back.
 pub struct Link<'a> {
@@ -69,15 +75,6 @@ impl<'a> Link<'a> {
         Ok(self.exchange(&[statement], true, None).await?.remove(0))
     }
 
-    /// A statement that SQLite refuses inside a transaction.
-    pub async fn outside_group(&mut self, statement: Statement) -> Result<Outcome> {
-        let (pool, deadline) = (self.pool, self.deadline);
-        if let Connection::Sqlite(sqlite) = &mut self.borrow().await?.connection {
-            timeout_at(deadline, sqlite.commit_group()).await.map_err(|_| pool.timed_out(false))?;
-        }
-        self.one(statement).await
-    }
-
     /// Opens a transaction in which each statement sees all that was committed before it.
     pub async fn begin(&mut self, statements: Vec<Statement>) -> Result<Vec<Outcome>> {
         let (pool, deadline) = (self.pool, self.deadline);
@@ -124,6 +121,16 @@ impl<'a> Link<'a> {
         verdict.wait().await.clone()
     }
 
+    /// A long read inside a SQLite group would hold up its commit and every other process. It lets the open
+    /// group fill and commit by itself, and cuts short only a further one.
+    async fn leave_groups(&mut self) -> Result<()> {
+        self.borrow().await?;
+        _ = self.settle().await;
+        let (pool, deadline) = (self.pool, self.deadline);
+        let Connection::Sqlite(sqlite) = &mut self.borrow().await?.connection else { return Ok(()) };
+        timeout_at(deadline, sqlite.commit_group()).await.map_err(|_| pool.timed_out(false))
+    }
+
     async fn borrow(&mut self) -> Result<&mut Loan<'a>> {
         let loan = match self.loan.take() {
             Some(loan) => loan,
@@ -149,20 +156,23 @@ impl<'a> Link<'a> {
         scan: Option<Scan<'_>>,
     ) -> Result<Vec<Outcome>> {
         let (pool, deadline, dialect) = (self.pool, self.deadline, self.pool.source.dialect());
+        if !self.unsettled {
+            self.leave_groups().await?;
+        }
         let in_transaction = std::mem::replace(&mut self.unsettled, true);
         let loan = self.borrow().await?;
-        let (mut sent, mut collector) = (0, Collector::new(scan));
-        let outcome =
-            timeout_at(deadline, loan.connection.run(&pool.source, statements, &mut sent, &mut collector)).await;
+        let (mut sent, mut sinks) = (0, statements.iter().map(|_| Sink::default()).collect::<Vec<_>>());
+        if let Some(Scan { statement, visit }) = scan {
+            sinks[statement].visit = Some(visit);
+        }
+        let outcome = timeout_at(deadline, loan.connection.run(&pool.source, statements, &mut sent, &mut sinks)).await;
         // SQLite can only be cut off while it waits, which is before its commit.
         let may_have_applied = last_commits && sent == statements.len() && dialect != Dialect::Sqlite;
         match outcome {
             Ok(Ok(())) => {
                 loan.last_heard = Instant::now();
-                if !in_transaction {
-                    self.settle().await?;
-                }
-                Ok(collector.outcomes)
+                self.unsettled = in_transaction;
+                Ok(sinks.into_iter().map(|sink| sink.outcome).collect())
             }
             Ok(Err(Fault::Broken(Error::Unavailable { detail, .. }))) => {
                 // What broke this connection has most likely broken the idle ones.

@@ -137,10 +137,10 @@ async fn purge(
 async fn scrub(link: &mut Link<'_>, facts: &Facts) -> Result<()> {
     let our_index = format!("{}_address", facts.tables.threads);
     if !link.one(statement!("SELECT 1 FROM sqlite_master WHERE name = ?", our_index)).await?.rows.is_empty() {
-        link.outside_group(statement!("VACUUM")).await?;
+        link.one(statement!("VACUUM")).await?;
     }
     for _ in 0..500 {
-        let is_blocked = link.outside_group(statement!("PRAGMA wal_checkpoint(TRUNCATE)")).await?.integer(0) == Some(1);
+        let is_blocked = link.one(statement!("PRAGMA wal_checkpoint(TRUNCATE)")).await?.integer(0) == Some(1);
         if !is_blocked {
             return Ok(());
         }

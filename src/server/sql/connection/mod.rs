@@ -8,7 +8,7 @@ mod statement;
 
 use std::path::PathBuf;
 
-pub use outcome::{Cells, Collector, Outcome, Row, Scan};
+pub use outcome::{Cells, Outcome, Row, Sink, Visit};
 pub use sqlite::Sqlite;
 pub(crate) use statement::statement;
 pub use statement::{Parameter, Statement};
@@ -111,18 +111,18 @@ impl Connection {
         source: &Source,
         statements: &[Statement],
         sent: &mut usize,
-        collector: &mut Collector<'_>,
+        sinks: &mut [Sink<'_>],
     ) -> std::result::Result<(), Fault> {
         if let (Self::Postgres(client), Source::Postgres(endpoint)) = (&*self, source) {
             *sent = statements.len();
-            return postgres::run_pipelined(client, endpoint, statements, collector).await;
+            return postgres::run_pipelined(client, endpoint, statements, sinks).await;
         }
-        for statement in statements {
+        for (statement, sink) in statements.iter().zip(sinks) {
             *sent += 1;
             match (&mut *self, source) {
-                (Self::Sqlite(sqlite), _) => sqlite.run(statement, collector).await.map_err(Fault::Answered)?,
+                (Self::Sqlite(sqlite), _) => sqlite.run(statement, sink).await.map_err(Fault::Answered)?,
                 (Self::MySql(connection), Source::MySql(endpoint)) => {
-                    mysql::run(connection, endpoint, statement, collector).await?;
+                    mysql::run(connection, endpoint, statement, sink).await?;
                 }
                 _ => unreachable!("a connection is only used with its own source"),
             }

@@ -3,7 +3,7 @@ use std::borrow::Cow;
 use mysql_async::prelude::{Protocol, Queryable};
 use mysql_async::{Conn, Opts, OptsBuilder, QueryResult, SslOpts, Value};
 
-use super::{Collector, Fault, Parameter, Statement};
+use super::{Fault, Parameter, Sink, Statement};
 use crate::server::endpoint::{Endpoint, Security};
 use crate::{Error, Result};
 
@@ -44,27 +44,27 @@ pub async fn run(
     connection: &mut Conn,
     endpoint: &Endpoint,
     statement: &Statement,
-    collector: &mut Collector<'_>,
+    sink: &mut Sink<'_>,
 ) -> std::result::Result<(), Fault> {
     check_size(connection, endpoint, statement).await?;
     let (sql, parameters) = (statement.sql.as_str(), statement.parameters.iter().map(value).collect::<Vec<_>>());
     if parameters.is_empty() {
-        collect(connection.query_iter(sql).await, endpoint, collector).await?;
+        collect(connection.query_iter(sql).await, endpoint, sink).await?;
     } else {
-        collect(connection.exec_iter(sql, parameters).await, endpoint, collector).await?;
+        collect(connection.exec_iter(sql, parameters).await, endpoint, sink).await?;
     }
-    collector.end_statement(connection.affected_rows());
+    sink.outcome.changed = connection.affected_rows();
     Ok(())
 }
 
 async fn collect(
     rows: mysql_async::Result<QueryResult<'_, 'static, impl Protocol>>,
     endpoint: &Endpoint,
-    collector: &mut Collector<'_>,
+    sink: &mut Sink<'_>,
 ) -> std::result::Result<(), Fault> {
     let mut rows = rows.map_err(|error| fault(endpoint, &error))?;
     while let Some(row) = rows.next().await.map_err(|error| fault(endpoint, &error))? {
-        collector.row(row.unwrap().into_iter().map(cell).collect::<Result<_>>().map_err(Fault::Answered)?);
+        sink.row(row.unwrap().into_iter().map(cell).collect::<Result<_>>().map_err(Fault::Answered)?);
     }
     Ok(())
 }

@@ -23,33 +23,20 @@ impl Outcome {
     }
 }
 
-/// Takes one statement's rows as they arrive, in place of its outcome.
-pub struct Scan<'a> {
-    pub statement: usize,
-    pub visit: &'a mut (dyn FnMut(&Cells) + Send),
-}
+pub type Visit<'a> = &'a mut (dyn FnMut(&Cells) + Send);
 
-/// Gathers the outcomes of statements that run in order.
+/// Where one statement's rows go: to `visit` as they arrive, or else into its outcome.
 #[derive(Default)]
-pub struct Collector<'a> {
-    scan: Option<Scan<'a>>,
-    rows: Vec<Row>,
-    pub outcomes: Vec<Outcome>,
+pub struct Sink<'a> {
+    pub visit: Option<Visit<'a>>,
+    pub outcome: Outcome,
 }
 
-impl<'a> Collector<'a> {
-    pub fn new(scan: Option<Scan<'a>>) -> Self {
-        Self { scan, ..Self::default() }
-    }
-
+impl Sink<'_> {
     pub(super) fn row(&mut self, cells: Vec<Option<Cow<str>>>) {
-        match &mut self.scan {
-            Some(Scan { statement, visit }) if *statement == self.outcomes.len() => visit(&cells),
-            _ => self.rows.push(cells.into_iter().map(|cell| cell.map(Cow::into_owned)).collect()),
+        match &mut self.visit {
+            Some(visit) => visit(&cells),
+            None => self.outcome.rows.push(cells.into_iter().map(|cell| cell.map(Cow::into_owned)).collect()),
         }
-    }
-
-    pub(super) fn end_statement(&mut self, changed: u64) {
-        self.outcomes.push(Outcome { rows: std::mem::take(&mut self.rows), changed });
     }
 }

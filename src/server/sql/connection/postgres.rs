@@ -4,14 +4,14 @@ use std::fmt::Write;
 use std::pin::pin;
 
 use futures_util::TryStreamExt;
-use futures_util::stream::FuturesOrdered;
+use futures_util::future::join_all;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::types::private::BytesMut;
 use tokio_postgres::types::{Format, FromSql, IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{Client, Config, RowStream};
+use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Collector, Fault, Parameter, Statement};
+use super::{Fault, Parameter, Sink, Statement};
 use crate::server::endpoint::{Endpoint, Security};
 use crate::server::tls;
 use crate::{Error, Result};
@@ -40,30 +40,30 @@ pub async fn run_pipelined(
     client: &Client,
     endpoint: &Endpoint,
     statements: &[Statement],
-    collector: &mut Collector<'_>,
+    sinks: &mut [Sink<'_>],
 ) -> std::result::Result<(), Fault> {
-    // Its first poll sends them all. The driver reads no answer before the one ahead is taken, so the order matters.
-    let mut answers: FuturesOrdered<_> = statements.iter().map(|statement| send(client, statement)).collect();
-    let collect = async {
-        while let Some(rows) = answers.try_next().await? {
-            let mut rows = pin!(rows);
-            while let Some(row) = rows.try_next().await? {
-                let cell = |column| row.try_get::<_, Option<Cell>>(column).map(|cell| cell.map(|cell| cell.0));
-                collector.row((0..row.len()).map(cell).collect::<std::result::Result<_, _>>()?);
-            }
-            collector.end_statement(rows.rows_affected().unwrap_or(0));
-        }
-        Ok(())
-    };
-    collect.await.map_err(|error| fault(endpoint, &error))
+    // All are read at once: one statement's answer may need a type looked up, behind the rows of the next.
+    let outcomes = join_all(statements.iter().zip(sinks).map(|(statement, sink)| run(client, statement, sink))).await;
+    outcomes.into_iter().try_for_each(|outcome| outcome.map_err(|error| fault(endpoint, &error)))
 }
 
-async fn send(client: &Client, statement: &Statement) -> std::result::Result<RowStream, tokio_postgres::Error> {
+async fn run(
+    client: &Client,
+    statement: &Statement,
+    sink: &mut Sink<'_>,
+) -> std::result::Result<(), tokio_postgres::Error> {
     let mut sql = String::new();
     for (number, part) in statement.sql.replace('`', "\"").split('?').enumerate() {
         _ = if number == 0 { write!(sql, "{part}") } else { write!(sql, "${number}{part}") };
     }
-    client.query_typed_raw(&sql, statement.parameters.iter().map(|parameter| (parameter, Type::UNKNOWN))).await
+    let parameters = statement.parameters.iter().map(|parameter| (parameter, Type::UNKNOWN));
+    let mut rows = pin!(client.query_typed_raw(&sql, parameters).await?);
+    while let Some(row) = rows.try_next().await? {
+        let cell = |column| row.try_get::<_, Option<Cell>>(column).map(|cell| cell.map(|cell| cell.0));
+        sink.row((0..row.len()).map(cell).collect::<std::result::Result<_, _>>()?);
+    }
+    sink.outcome.changed = rows.rows_affected().unwrap_or(0);
+    Ok(())
 }
 
 fn fault(endpoint: &Endpoint, error: &tokio_postgres::Error) -> Fault {

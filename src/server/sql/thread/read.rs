@@ -6,8 +6,8 @@ use crate::json::Text;
 use crate::rules::thread::{Operation, Page, Row};
 use crate::rules::{Answer, Pages, Request};
 use crate::server::backend::Place;
-use crate::server::sql::connection::{Cells, Dialect, Parameter, Scan, Statement, statement};
-use crate::server::sql::link::Link;
+use crate::server::sql::connection::{Cells, Dialect, Parameter, Statement, statement};
+use crate::server::sql::link::{Link, Scan};
 use crate::server::sql::{Facts, clock, state};
 use crate::{Result, time};
 

@@ -4,12 +4,12 @@ mod own_locks;
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, OpenFlags, params_from_iter};
 
-use super::{Collector, Outcome, Parameter, Statement, statement};
+use super::{Outcome, Parameter, Sink, Statement, statement};
 use crate::error::IoContext;
 use crate::{Error, Result};
 use group::Group;
@@ -27,6 +27,8 @@ pub struct Sqlite {
     connection: Option<rusqlite::Connection>,
     path: PathBuf,
     group: Option<Group>,
+    /// Until then, no operation joins another's transaction.
+    alone_until: Option<Instant>,
 }
 
 impl Sqlite {
@@ -45,7 +47,7 @@ impl Sqlite {
         connection.busy_timeout(Duration::ZERO).map_err(|error| failure(path, &error))?;
         connection.set_prepared_statement_cache_capacity(64);
 
-        let mut sqlite = Self { connection: Some(connection), path: path.to_owned(), group: None };
+        let mut sqlite = Self { connection: Some(connection), path: path.to_owned(), group: None, alone_until: None };
         // The journal mode is stored in the file, so it is only chosen for one that is still empty.
         if sqlite.one(&statement!("PRAGMA page_count")).await?.integer(0) == Some(0) {
             sqlite.one(&statement!("PRAGMA journal_mode = WAL")).await?;
@@ -60,23 +62,27 @@ impl Sqlite {
     }
 
     async fn one(&mut self, statement: &Statement) -> Result<Outcome> {
-        let mut collector = Collector::default();
-        self.run(statement, &mut collector).await?;
-        Ok(collector.outcomes.remove(0))
+        let mut sink = Sink::default();
+        self.run(statement, &mut sink).await?;
+        Ok(sink.outcome)
+    }
+
+    pub async fn run(&mut self, statement: &Statement, sink: &mut Sink<'_>) -> Result<()> {
+        self.run_patiently(statement, sink).await.map_err(|error| failure(&self.path, &error))
     }
 
     /// Waits for other connections for as long as the caller lets it. A statement is busy before its first row or never.
-    pub async fn run(&mut self, statement: &Statement, collector: &mut Collector<'_>) -> Result<()> {
+    async fn run_patiently(&mut self, statement: &Statement, sink: &mut Sink<'_>) -> rusqlite::Result<()> {
         loop {
-            match self.try_run(statement, collector) {
+            match self.try_run(statement, sink) {
                 Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {}
-                outcome => return outcome.map_err(|error| failure(&self.path, &error)),
+                outcome => return outcome,
             }
             tokio::time::sleep(Duration::from_millis(fastrand::u64(1..=3))).await;
         }
     }
 
-    fn try_run(&self, statement: &Statement, collector: &mut Collector) -> rusqlite::Result<()> {
+    fn try_run(&self, statement: &Statement, sink: &mut Sink) -> rusqlite::Result<()> {
         let connection = self.connection.as_ref().ok_or(rusqlite::Error::InvalidQuery)?;
         let mut prepared = connection.prepare_cached(&statement.sql)?;
         let columns = prepared.column_count();
@@ -86,9 +92,9 @@ impl Sqlite {
             for column in 0..columns {
                 cells.push(cell(row.get_ref(column)?)?);
             }
-            collector.row(cells);
+            sink.row(cells);
         }
-        collector.end_statement(connection.changes());
+        sink.outcome.changed = connection.changes();
         Ok(())
     }
 }
