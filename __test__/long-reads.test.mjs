@@ -41,6 +41,22 @@ test.each(BUILT_IN_STORES)('many pages of two threads, read at once, are each ri
   await Promise.all(Array.from({ length: 16 }, () => check(random.pick(threads))));
 });
 
+test('the event loop turns while a long thread is being parsed', async () => {
+  const thread = sessionOn(new FileSessionStore(scratchDirectory())).thread();
+  await thread.record(Array.from({ length: 5000 }, (_, number) => ({ text: `${number} `.repeat(200) })));
+  let turns = 0;
+  const reading = thread.messages();
+  // By now every page is waiting.
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200);
+  let turn = setImmediate(function count() {
+    turns += 1;
+    turn = setImmediate(count);
+  });
+  expect(await reading).toHaveLength(5000);
+  clearImmediate(turn);
+  expect(turns).toBeGreaterThan(2);
+});
+
 test('damage at the end of a long log fails the whole read', async () => {
   const directory = scratchDirectory();
   const { thread } = await longThread(new FileSessionStore(directory, { threads: 'log' }), 'log');

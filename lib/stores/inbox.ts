@@ -1,6 +1,9 @@
 // Matches a native store's answers to its calls; see napi/src/inbox.rs.
 import type { NativeStore, Outcome, Ticket } from '../native.js';
 
+/** About a millisecond of parsing, after which the event loop and the answered callers get their turn. */
+const PAGES_PER_TURN = 10;
+
 interface Caller {
   resolve(outcome: Outcome): void;
   reject(error: unknown): void;
@@ -29,7 +32,10 @@ export class Inbox {
     this.#isCollecting = true;
     while (this.#callers.size > 0) {
       await this.#store.arrival();
-      for (let ticket; (ticket = this.#store.nextTicket()) !== null;) this.#deliver(ticket);
+      for (let pages = 0, ticket; pages < PAGES_PER_TURN && (ticket = this.#store.nextTicket()) !== null;) {
+        this.#deliver(ticket);
+        if (ticket < 0) pages += 1;
+      }
     }
     this.#isCollecting = false;
   }

@@ -13,6 +13,7 @@ final class IoFailure extends RuntimeException
     public const EACCES = 13;
     public const EEXIST = 17;
     public const ENOSPC = 28;
+    /** @var int */
     public const EDQUOT = PHP_OS_FAMILY === 'Linux' ? 122 : 69;
 
     /** PHP reports an errno only as the text that ends its warning. */

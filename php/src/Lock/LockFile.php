@@ -16,8 +16,10 @@ use Prism\Harness\Native\Time;
  */
 final class LockFile
 {
-    /** The mode bit that differs from any other port's lock file: sticky on Linux, elsewhere the owner's write. */
+    /** @var int The mode bit that no other port's lock file shares: sticky on Linux, elsewhere the owner's write. */
     private const MARK_BIT = PHP_OS_FAMILY === 'Linux' ? 0o1000 : 0o200;
+
+    /** @var int */
     private const MARK = (0o666 ^ self::MARK_BIT) & self::MARK_BIT;
 
     /** PHP sees modification times in whole seconds, so a file can be this much younger than it looks. */

@@ -58,7 +58,7 @@ final class OwnerDirectory
         // The decoder hides a repeated member, so they are counted in the text.
         $isWellFormed = strlen($record) <= self::MAX_RECORD_BYTES
             && str_ends_with($record, "\n")
-            && preg_match_all('/"\s*:/', $record) === self::MEMBERS;
+            && preg_match_all('/"\s*:/', $record, $members) === self::MEMBERS;
         if (!$isWellFormed || !is_array($owner)) {
             return false;
         }

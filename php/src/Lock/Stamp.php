@@ -19,7 +19,7 @@ final class Stamp
     public static function parse(string $content): ?float
     {
         return preg_match('/\A(\d+\.?\d*|\.\d+)\r*\n\z/', $content, $match) === 1
-            ? Time::fromEitherUnit((float) $match[1])
+            ? Time::fromEitherUnit(floatval($match[1]))
             : null;
     }
 }

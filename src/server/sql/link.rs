@@ -126,6 +126,10 @@ impl<'a> Link<'a> {
     async fn leave_groups(&mut self) -> Result<()> {
         self.borrow().await?;
         _ = self.settle().await;
+        if self.loan.is_none() {
+            // The group's members woke with this read, and are answered first.
+            tokio::task::yield_now().await;
+        }
         let (pool, deadline) = (self.pool, self.deadline);
         let Connection::Sqlite(sqlite) = &mut self.borrow().await?.connection else { return Ok(()) };
         timeout_at(deadline, sqlite.commit_group()).await.map_err(|_| pool.timed_out(false))
