@@ -1,7 +1,7 @@
 // What PHP cannot decode it reads as nothing, and its next write then erases.
 import { beforeEach, describe, expect, test } from 'vitest';
 import { rejectsWith } from '../support/refusals.mjs';
-import { ALL_KINDS } from '../support/servers.mjs';
+import { ALL_KINDS, JSON_COLUMN_DEPTH } from '../support/servers.mjs';
 import { deploy, needLaravel, PATIENCE_SECONDS } from './deployment.mjs';
 import { nested } from './messages.mjs';
 
@@ -29,7 +29,7 @@ describe.each(ALL_KINDS)('%s', (kind) => {
   test('the deepest value that is accepted reads in PHP, and a deeper one changes nothing', async () => {
     const { php, session } = await join();
     const [store, key] = [session.durableStore, `${session.key()}:deep`];
-    const deepest = kind === 'mariadb' ? 31 : 511;
+    const deepest = kind === 'mariadb' ? JSON_COLUMN_DEPTH : 511;
 
     await store.put(key, nested(deepest));
     await rejectsWith('limit_exceeded', store.put(key, nested(deepest + 1)));

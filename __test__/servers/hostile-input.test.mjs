@@ -75,9 +75,10 @@ describe.each(ALL_KINDS)('%s', (kind) => {
 });
 
 test.runIf(available('mariadb'))("a value beyond MariaDB's packet limit is refused as too large", async () => {
-  const store = await emptyStore('mariadb');
+  const database = await freshDatabase('mariadb');
+  const [store, limit] = [openStore(database), Number(await database.query('SELECT @@max_allowed_packet'))];
   await store.put('shelf', { jars: 1 });
-  const refusal = await rejectsWith('limit_exceeded', store.put('shelf', { text: 'x'.repeat(17 << 20) }));
+  const refusal = await rejectsWith('limit_exceeded', store.put('shelf', { text: 'x'.repeat(limit) }));
   expect(refusal.message).toContain('max_allowed_packet');
   expect(await store.get('shelf')).toEqual({ jars: 1 });
 });

@@ -1,7 +1,7 @@
 // What a column cannot tell apart or cannot hold is refused, never merged or cut short.
 import { describe, expect, test } from 'vitest';
 import { rejectsWith } from '../support/refusals.mjs';
-import { available, freshDatabase, openStore, SQL_KINDS } from '../support/servers.mjs';
+import { available, freshDatabase, JSON_COLUMN_DEPTH, openStore, SQL_KINDS } from '../support/servers.mjs';
 import { nested } from '../support/values.mjs';
 import { contentsOf, said, sessionOn } from './support/sessions.mjs';
 import { migrate } from './support/sql.mjs';
@@ -70,9 +70,9 @@ describe.runIf(available('mariadb'))("an app's case-insensitive MariaDB tables",
 
   test('refuse a value that nests deeper than their JSON column', async () => {
     const store = await appStore('mariadb');
-    await store.put('shelf', nested(31));
-    await rejectsWith('limit_exceeded', store.put('shelf', nested(32)));
-    expect(await store.get('shelf')).toEqual(nested(31));
+    await store.put('shelf', nested(JSON_COLUMN_DEPTH));
+    await rejectsWith('limit_exceeded', store.put('shelf', nested(JSON_COLUMN_DEPTH + 1)));
+    expect(await store.get('shelf')).toEqual(nested(JSON_COLUMN_DEPTH));
   });
 });
 

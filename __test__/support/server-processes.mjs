@@ -14,16 +14,21 @@ import {
 } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
-import { delimiter, join } from 'node:path';
+import { delimiter, join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 
 export const USER = 'prism';
 export const PASSWORD = 'open-sesame-7f3a';
 
+/** With `PRISM_MYSQL` naming the folder of `mysqld` and `mysql`, the kind 'mariadb' is that MySQL. */
+export const ON_MYSQL = Boolean(process.env.PRISM_MYSQL);
+
 const POSTGRES_VERSIONS = '/usr/lib/postgresql';
 
 function locate(program) {
+  // Not searched for, so that a wrong folder fails instead of skipping or finding MariaDB's aliases.
+  if (MYSQL.programs.includes(program)) return resolve(process.env.PRISM_MYSQL, program);
   const versions = existsSync(POSTGRES_VERSIONS) ? readdirSync(POSTGRES_VERSIONS).toSorted((a, b) => b - a) : [];
   const folders = versions.map((version) => join(POSTGRES_VERSIONS, version, 'bin'));
   return [...folders, ...process.env.PATH.split(delimiter), '/usr/sbin']
@@ -56,7 +61,59 @@ const psql = (port, database, sql) =>
     env: { PGPASSWORD: PASSWORD, PGCLIENTENCODING: 'UTF8' },
   });
 
-const MARIADB_SMALL = ['--innodb-log-file-size=8M', '--innodb-buffer-pool-size=32M'];
+const mysqlFiles = (folder) => [
+  '--no-defaults',
+  `--datadir=${folder}/data`,
+  '--skip-name-resolve',
+  '--innodb-buffer-pool-size=32M',
+  ON_MYSQL ? '--innodb-redo-log-capacity=64M' : '--innodb-log-file-size=8M',
+];
+
+const mysqlArgs = (port, folder) => [
+  ...mysqlFiles(folder),
+  `--socket=${folder}/socket`,
+  `--init-file=${folder}/init.sql`,
+  `--port=${port}`,
+  '--bind-address=127.0.0.1',
+  '--max-connections=300',
+  '--innodb-flush-log-at-trx-commit=2',
+];
+
+const MYSQL_INIT = `CREATE DATABASE IF NOT EXISTS common;
+CREATE USER IF NOT EXISTS ${USER}@'127.0.0.1' IDENTIFIED BY '${PASSWORD}';
+GRANT ALL ON *.* TO ${USER}@'127.0.0.1' WITH GRANT OPTION;
+`;
+
+function mysqlClient(program, ...options) {
+  return ({ port }, sql, database = 'mysql') => {
+    const login = ['--no-defaults', '-h127.0.0.1', `-P${port}`, `-u${USER}`, `-p${PASSWORD}`, ...options];
+    return run(program, [...login, '--default-character-set=utf8mb4', '-BNr', '-e', sql, database]);
+  };
+}
+
+const MARIADB = {
+  package: 'mariadb-server',
+  programs: ['mariadbd', 'mariadb-install-db', 'mariadb'],
+  stopSignal: 'SIGKILL',
+  async prepare({ write, owner }) {
+    await run('mariadb-install-db', [...mysqlFiles(owner.cwd), '--skip-test-db'], owner);
+    write('init.sql', MYSQL_INIT);
+  },
+  args: mysqlArgs,
+  query: mysqlClient('mariadb'),
+};
+
+const MYSQL = {
+  programs: ['mysqld', 'mysql'],
+  stopSignal: 'SIGKILL',
+  async prepare({ write, owner }) {
+    await run('mysqld', [...mysqlFiles(owner.cwd), '--initialize-insecure', '--auto-generate-certs=OFF'], owner);
+    write('init.sql', MYSQL_INIT);
+  },
+  // As on MariaDB, there is no second port, and no TLS unless a test brings a certificate.
+  args: (port, folder) => [...mysqlArgs(port, folder), '--mysqlx=OFF', '--auto-generate-certs=OFF', '--sync-binlog=0'],
+  query: mysqlClient('mysql', '--get-server-public-key'),
+};
 
 /**
  * How to set up, run and query each kind. The servers skip their disk syncs: the tests kill processes and
@@ -74,33 +131,7 @@ const KINDS = {
     args: (port) => ['-Ddata', '-h127.0.0.1', `-p${port}`, '-k', '', '-F', '-N300', '--shared_buffers=32MB'],
     query: ({ port }, sql, database = 'postgres') => psql(port, database, sql),
   },
-  mariadb: {
-    package: 'mariadb-server',
-    programs: ['mariadbd', 'mariadb-install-db', 'mariadb'],
-    stopSignal: 'SIGKILL',
-    async prepare({ write, owner }) {
-      const options = ['--no-defaults', `--datadir=${owner.cwd}/data`, '--skip-test-db', '--skip-name-resolve'];
-      await run('mariadb-install-db', [...options, ...MARIADB_SMALL], owner);
-      const grant = `GRANT ALL ON *.* TO ${USER}@'127.0.0.1' IDENTIFIED BY '${PASSWORD}' WITH GRANT OPTION`;
-      write('init.sql', `CREATE DATABASE IF NOT EXISTS common;\n${grant};\n`);
-    },
-    args: (port, folder) => [
-      '--no-defaults',
-      `--datadir=${folder}/data`,
-      `--socket=${folder}/socket`,
-      `--init-file=${folder}/init.sql`,
-      `--port=${port}`,
-      '--bind-address=127.0.0.1',
-      '--skip-name-resolve',
-      '--max-connections=300',
-      '--innodb-flush-log-at-trx-commit=2',
-      ...MARIADB_SMALL,
-    ],
-    query({ port }, sql, database = 'mysql') {
-      const login = ['--no-defaults', '-h127.0.0.1', `-P${port}`, `-u${USER}`, `-p${PASSWORD}`];
-      return run('mariadb', [...login, '--default-character-set=utf8mb4', '-BNr', '-e', sql, database]);
-    },
-  },
+  mariadb: ON_MYSQL ? MYSQL : MARIADB,
   redis: {
     package: 'redis-server',
     programs: ['redis-server', 'redis-cli'],

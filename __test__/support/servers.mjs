@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { DatabaseSessionStore, RedisSessionStore } from 'prism-harness-native';
 import { inject, onTestFinished } from 'vitest';
 import { scratchDirectory } from './scratch.mjs';
-import { isInstalled, launch, PASSWORD, query, USER } from './server-processes.mjs';
+import { isInstalled, launch, ON_MYSQL, PASSWORD, query, USER } from './server-processes.mjs';
 
 export const available = (kind) => kind === 'sqlite' || isInstalled(kind);
 
@@ -12,6 +12,9 @@ export const available = (kind) => kind === 'sqlite' || isInstalled(kind);
 export const SQL_KINDS = ['sqlite', 'postgres', 'mariadb'].filter(available);
 export const NETWORK_KINDS = ['postgres', 'mariadb', 'redis'].filter(available);
 export const ALL_KINDS = ['sqlite', ...NETWORK_KINDS];
+
+/** The nesting that an app's JSON column holds on the kind 'mariadb'. */
+export const JSON_COLUMN_DEPTH = ON_MYSQL ? 100 : 31;
 
 const uniqueName = () => `t${randomBytes(8).toString('hex')}`;
 
