@@ -122,7 +122,8 @@ fn fault(endpoint: &Endpoint, error: &mysql_async::Error) -> Fault {
                 endpoint.describe(refusal)
             ),
         }),
-        1153 => Fault::Answered(Error::LimitExceeded { detail: endpoint.describe(refusal) }),
+        // A packet, a JSON value in MySQL's binary form, or a member's name in one, that is too large.
+        1153 | 1301 | 3151 => Fault::Answered(Error::LimitExceeded { detail: endpoint.describe(refusal) }),
         _ => Fault::Answered(endpoint.refused(refusal)),
     }
 }
