@@ -26,7 +26,7 @@ use clock::Clock;
 use connection::{Dialect, Source};
 use link::Link;
 use pool::Pool;
-use schema::{Schema, Tables};
+use schema::{Column, Schema, Tables};
 
 /// How soon a migration or a stepped clock is noticed.
 const FACTS_LIFETIME: Duration = Duration::from_secs(30);
@@ -69,6 +69,11 @@ impl Facts {
             Dialect::MySql => format!("ON DUPLICATE KEY UPDATE `{column}` = `{column}`"),
             _ => "ON CONFLICT DO NOTHING".into(),
         }
+    }
+
+    /// MySQL sorts a `json` cell along with its row, and fails if that overflows the sort buffer of 256 KiB.
+    fn can_sort_messages(&self) -> bool {
+        self.dialect != Dialect::MySql || !self.schema.messages.get("payload").is_some_and(Column::is_json)
     }
 
     /// The payload column, as something that LIKE accepts.

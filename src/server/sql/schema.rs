@@ -53,6 +53,11 @@ impl Column {
         self.kind.contains("unsigned")
     }
 
+    /// MariaDB reports its JSON columns as text.
+    pub fn is_json(&self) -> bool {
+        self.kind == "json"
+    }
+
     pub fn is_uuid(&self) -> bool {
         self.kind == "uuid"
     }

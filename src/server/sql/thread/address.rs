@@ -132,6 +132,15 @@ impl<'a> Address<'a> {
         Statement { sql: format!("SELECT {columns} FROM `{table}` WHERE thread_id = ({live_thread})"), parameters }
     }
 
+    /// `messages`, then `choice`, which ends in a LIMIT; oldest first. MySQL's dialect only: it sorts the
+    /// chosen rows' keys, and leaves the planner no way to read a payload before that.
+    pub fn messages_by_key(&self, columns: &str, choice: &str, values: Vec<Parameter>) -> Statement {
+        let Statement { sql, parameters } = self.messages("id AS row_id, `position` AS place").then(choice, values);
+        let table = &self.facts.tables.messages;
+        statement!("SELECT {columns} FROM ({sql}) chosen STRAIGHT_JOIN `{table}` FORCE INDEX (PRIMARY)")
+            .then("ON id = row_id ORDER BY place", parameters)
+    }
+
     /// Does nothing if a peer has just created it.
     pub fn create(&self) -> Statement {
         let (table, unless_present) = (&self.facts.tables.threads, self.facts.unless_present("scope"));

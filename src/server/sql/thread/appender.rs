@@ -51,12 +51,13 @@ impl<'a> Appender<'a> {
         }
     }
 
-    /// Selects candidates for `with_request`, if the step has asked for approval.
+    /// Selects candidates for `with_request`, if the step has asked for approval. They come in any order,
+    /// since MySQL may be unable to sort them.
     pub fn select_request(&self) -> Option<Statement> {
         let step = self.step.as_ref().filter(|step| !items(&step.payload, "tool_approval_requests").is_empty())?;
         let (table, payload, mark) = (&self.facts.tables.messages, self.facts.payload_text(), message::REQUEST);
         Some(statement!(
-            "SELECT `position`, payload FROM `{table}` WHERE thread_id = ? AND `position` > ? AND {payload} LIKE '%{mark}%' ORDER BY `position`",
+            "SELECT `position`, payload FROM `{table}` WHERE thread_id = ? AND `position` > ? AND {payload} LIKE '%{mark}%'",
             self.thread_id,
             step.position
         ))
@@ -64,8 +65,9 @@ impl<'a> Appender<'a> {
 
     /// The text of a tool's result can match the mark too.
     pub fn with_request(&mut self, found: &Outcome) {
-        let mut candidates = found.rows.iter().filter_map(Revisable::stored);
-        self.request = candidates.find(|row| member(&row.payload, message::REQUEST).is_some());
+        let candidates = found.rows.iter().filter_map(Revisable::stored);
+        self.request =
+            candidates.filter(|row| member(&row.payload, message::REQUEST).is_some()).min_by_key(|row| row.position);
     }
 
     pub fn check_run_id(&self, run_id: Option<&Text>) -> Result<Option<String>> {

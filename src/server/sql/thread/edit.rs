@@ -80,9 +80,13 @@ impl<'a> Edit<'a> {
         });
         // LOWER keeps the planner off the index on type, by which it would sort every assistant row.
         reads.extend(needs_step.then(|| {
-            address
-                .messages("`position`, payload")
-                .then("AND LOWER(type) = 'assistant' ORDER BY `position` DESC LIMIT 1", [])
+            let (columns, last_step) =
+                ("`position`, payload", "AND LOWER(type) = 'assistant' ORDER BY `position` DESC LIMIT 1");
+            if facts.can_sort_messages() {
+                address.messages(columns).then(last_step, [])
+            } else {
+                address.messages_by_key(columns, last_step, Vec::new())
+            }
         }));
         reads
     }

@@ -6,7 +6,7 @@ use crate::json::Text;
 use crate::rules::thread::{Operation, Page, Row};
 use crate::rules::{Answer, Pages, Request};
 use crate::server::backend::Place;
-use crate::server::sql::connection::{Cells, Dialect, Parameter, Scan, Statement, statement};
+use crate::server::sql::connection::{Cells, Dialect, Parameter, Scan, Statement};
 use crate::server::sql::link::Link;
 use crate::server::sql::{Facts, clock, state};
 use crate::{Result, time};
@@ -42,27 +42,26 @@ async fn read_rows(link: &mut Link<'_>, facts: &Facts, place: &Place, operation:
 /// Oldest first even for the `last`, so that each page can leave as it fills.
 fn select_page(facts: &Facts, address: &Address, &Page { after, last, limit, .. }: &Page) -> Statement {
     let run_id = if facts.schema.messages.contains_key("run_id") { "run_id" } else { "NULL" };
-    let (table, columns) = (&facts.tables.messages, format!("`position`, type, payload, created_at, {run_id}"));
+    let columns = format!("`position`, type, payload, created_at, {run_id}");
     let whole = |number: u64| Parameter::from(number.min(i32::MAX.unsigned_abs().into()).cast_signed());
     let after = after.map_or(Parameter::from(-1), whole);
-    let newest =
-        |columns| address.messages(columns).then("AND `position` > ? ORDER BY `position` DESC", [after.clone()]);
+    let limit = whole(limit.unwrap_or(usize::MAX) as u64);
+    let (oldest, newest) = ("AND `position` > ? ORDER BY `position`", "AND `position` > ? ORDER BY `position` DESC");
     let select = match last.map(|last| whole(last as u64)) {
-        None => address.messages(&columns).then("AND `position` > ? ORDER BY `position`", [after]),
+        None if facts.can_sort_messages() => address.messages(&columns).then(oldest, [after]),
+        None => address.messages_by_key(&columns, &format!("{oldest} LIMIT ?"), vec![after, limit.clone()]),
         // MariaDB would read the whole thread rather than start from a subquery's position.
         Some(last) if facts.dialect == Dialect::MySql => {
-            let Statement { sql, parameters } =
-                newest("thread_id AS owner, `position` AS place").then("LIMIT ?", [last]);
-            statement!("SELECT {columns} FROM ({sql}) newest STRAIGHT_JOIN `{table}`")
-                .then("ON thread_id = owner AND `position` = place ORDER BY place", parameters)
+            address.messages_by_key(&columns, &format!("{newest} LIMIT ?"), vec![after, last])
         }
         Some(last) => {
-            let Statement { sql, parameters } = newest("`position`").then("LIMIT 1 OFFSET ?", [last]);
+            let Statement { sql, parameters } =
+                address.messages("`position`").then(newest, [after.clone()]).then("LIMIT 1 OFFSET ?", [last]);
             let from_there = format!("AND `position` > COALESCE(({sql}), ?) ORDER BY `position`");
             address.messages(&columns).then(&from_there, parameters.into_iter().chain([after]))
         }
     };
-    select.then("LIMIT ?", [whole(limit.unwrap_or(usize::MAX) as u64)])
+    select.then("LIMIT ?", [limit])
 }
 
 struct Entries<'a> {
