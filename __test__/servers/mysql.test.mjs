@@ -74,3 +74,17 @@ test.runIf(available('mariadb'))("a user's first login to mariadb needs no TLS, 
   expect(await openStore(proxy.database).get('shelf')).toBeNull();
   expect(Buffer.concat(proxy.sent).includes(password)).toBe(false);
 });
+
+test.runIf(available('mariadb'))(
+  "mariadb's socket is reached plainly, and never when the URL asks for TLS",
+  async () => {
+    const database = await freshDatabase('mariadb');
+    const user = `${database.name}@localhost`;
+    await sql(database, `CREATE USER ${user} IDENTIFIED BY 'local'; GRANT ALL ON ${database.name}.* TO ${user}`);
+    const socket = encodeURIComponent(await sql(database, 'SELECT @@socket'));
+    const url = `mysql://${database.name}:local@localhost/${database.name}?socket=${socket}`;
+
+    expect(await openStore({ ...database, url }).get('shelf')).toBeNull();
+    await rejectsWith('invalid_argument', openStore({ ...database, url: `${url}&sslmode=require` }).get('shelf'));
+  },
+);

@@ -37,7 +37,12 @@ pub fn options(endpoint: &Endpoint) -> Result<Opts> {
 }
 
 pub async fn connect(endpoint: &Endpoint) -> Result<Conn> {
-    Conn::new(options(endpoint)?).await.map_err(|error| fault(endpoint, &error).into_error(&endpoint.name))
+    let options = options(endpoint)?;
+    // The driver would announce TLS and then go on without it, which looks like an outage.
+    if options.socket().is_some() && options.ssl_opts().is_some() {
+        return Err(Error::invalid(format_args!("{}: a socket takes no TLS; use sslmode=disable", endpoint.name)));
+    }
+    Conn::new(options).await.map_err(|error| fault(endpoint, &error).into_error(&endpoint.name))
 }
 
 pub async fn run(
