@@ -31,13 +31,19 @@ async function liveOneSession(scope) {
   await Promise.all([scope, `${session.key()}:tasks`, `${session.key()}:thread`].map((key) => store.forget(key)));
 }
 
-const samples = [process.memoryUsage.rss()];
+/** V8 enlarges its young generation in steps, whatever is live, so its heap is shown apart. */
+function sample() {
+  const { rss, heapTotal } = process.memoryUsage();
+  return { resident: rss, "less V8's heap": rss - heapTotal };
+}
+
+const samples = [sample()];
 let done = 0;
 for (let interval = 1; interval <= INTERVALS; interval++) {
   while (done < (trial.operations * interval) / INTERVALS) {
     await Promise.all(listOf(SESSIONS_AT_ONCE, (lane) => liveOneSession(`scope-${done + lane}`)));
     done += SESSIONS_AT_ONCE * CYCLES * OPERATIONS_PER_CYCLE;
   }
-  samples.push(process.memoryUsage.rss());
+  samples.push(sample());
 }
 process.send(samples);

@@ -66,8 +66,10 @@ async function residentMemory(name, { operations, parent }) {
     const samples = await withTrial({ module: OURS, options }, parent, (trial) =>
       hear(startChild(trial, 'memory-probe.mjs', { operations })),
     );
-    const columns = samples.map((bytes, index) => [`MiB at ${(100 * index) / (samples.length - 1)}%`, bytes / 2 ** 20]);
-    printRow({ Workload: name, Store: label }, Object.fromEntries(columns));
+    for (const measure of Object.keys(samples[0])) {
+      const column = (sample, index) => [`MiB at ${(100 * index) / (samples.length - 1)}%`, sample[measure] / 2 ** 20];
+      printRow({ Workload: name, Store: label, Measure: measure }, Object.fromEntries(samples.map(column)));
+    }
   }
 }
 
