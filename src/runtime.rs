@@ -46,7 +46,14 @@ static STANDBY: Mutex<Standby> = Mutex::new(Standby::Nobody);
 
 type Litter = Box<dyn Any + Send + Sync>;
 
-thread_local!(static LITTER: RefCell<Vec<Litter>> = const { RefCell::new(Vec::new()) });
+/// What a job of `run_blocking` leaves to its thread.
+#[derive(Default)]
+struct Sequel {
+    litter: Vec<Litter>,
+    is_unanswered: bool,
+}
+
+thread_local!(static SEQUEL: RefCell<Sequel> = RefCell::default());
 
 /// Runs blocking work on the pool. Waking a thread costs more than a small operation does, so one
 /// thread lingers after its job, and a call that follows at once is handed straight to it.
@@ -59,21 +66,25 @@ pub(crate) fn run_blocking(job: impl FnOnce() + Send + 'static) {
     drop(standby);
     RUNTIME.spawn_blocking(move || {
         job();
-        while let Some(next) = linger() {
-            let litter = LITTER.take();
+        while let Sequel { litter, is_unanswered: false } = SEQUEL.take()
+            && let Some(next) = linger()
+        {
             if !litter.is_empty() {
                 RUNTIME.spawn_blocking(move || drop(litter));
             }
             next();
         }
-        LITTER.take();
     });
 }
 
-/// Puts off a slow drop until this thread has no next job, or has one and so leaves the drop to another.
-/// Only for jobs of `run_blocking`.
-pub(crate) fn drop_later(litter: impl IntoIterator<Item = Litter>) {
-    LITTER.with_borrow_mut(|all| all.extend(litter));
+/// Puts off a slow drop until this job's thread has no next job, or has one and so leaves the drop to another.
+pub(crate) fn drop_later(litter: Vec<Litter>) {
+    SEQUEL.with_borrow_mut(|sequel| sequel.litter.extend(litter));
+}
+
+/// This job's caller is still waiting, so lingering would only take a processor from whoever it waits for.
+pub(crate) fn expect_no_call() {
+    SEQUEL.with_borrow_mut(|sequel| sequel.is_unanswered = true);
 }
 
 fn linger() -> Option<Job> {

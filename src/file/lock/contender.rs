@@ -19,7 +19,7 @@ use crate::file::directory::Aftermath;
 use crate::file::driver::Driver;
 use crate::file::sweep;
 use crate::line::{Batch, Caller, Lines, Target, Turn, Work};
-use crate::runtime::{RUNTIME, drop_later, run_blocking};
+use crate::runtime::{RUNTIME, drop_later, expect_no_call, run_blocking};
 
 /// How often a waiter checks that the holder lives.
 const CHECK_INTERVAL: Duration = Duration::from_millis(60);
@@ -92,7 +92,10 @@ impl Contender {
                 // The release may have come before the watch.
                 self.attempt(false);
             }
-            Ok(None) => _ = RUNTIME.spawn(self.wait(defers)),
+            Ok(None) => {
+                expect_no_call();
+                RUNTIME.spawn(self.wait(defers));
+            }
             Err(error) => self.fail(error),
         }
     }
