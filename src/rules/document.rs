@@ -115,8 +115,8 @@ impl Document {
     }
 
     /// Whether `write` would give exactly this text.
-    pub fn is_written_as(&self, text: &str) -> bool {
-        let mut expected = Expected(text.as_bytes());
+    pub fn is_written_as(&self, text: &[u8]) -> bool {
+        let mut expected = Expected(text);
         self.write(&mut expected).is_ok() && expected.0.is_empty()
     }
 

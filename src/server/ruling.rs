@@ -24,15 +24,15 @@ pub struct Ruling {
     pub write: Option<(String, Option<f64>)>,
 }
 
-pub fn rule(place: &Place, stored: Option<&str>, batch: &[Request]) -> Result<Ruling> {
+pub fn rule(place: &Place, stored: Option<&[u8]>, batch: &[Request]) -> Result<Ruling> {
     let kind = batch[0].operation.kind();
     let known = KEPT.lock().remove(&place.key);
     let mut document = match (known, stored) {
-        (Some(known), Some(text)) if known.kind() == kind && known.is_written_as(text) => known,
-        (known, Some(text)) => {
+        (Some(known), Some(bytes)) if known.kind() == kind && known.is_written_as(bytes) => known,
+        (known, Some(bytes)) => {
             let parse = |bytes: &[u8]| Document::parse(kind, json::decode(bytes)?);
             let earlier = known.unwrap_or_else(|| Document::empty(kind));
-            earlier.reparse(text.as_bytes(), parse).map_err(|error| place.blame(error))?
+            earlier.reparse(bytes, parse).map_err(|error| place.blame(error))?
         }
         (_, None) => Document::empty(kind),
     };

@@ -39,5 +39,5 @@ fn known_entries_are_not_parsed_again() {
         assert!(!text.contains(ENTRIES));
         Document::parse(Kind::Thread, text)
     };
-    assert!(known.reparse(stored.as_bytes(), parse).unwrap().is_written_as(&stored));
+    assert!(known.reparse(stored.as_bytes(), parse).unwrap().is_written_as(stored.as_bytes()));
 }

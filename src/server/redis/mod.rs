@@ -13,8 +13,8 @@ use super::backend::{Edits, Fences, Place};
 use super::held::Claim;
 use super::php_safe::LOCK_PREFIX;
 use super::ruling::{Ruling, rule};
+use crate::Result;
 use crate::rules::{Answer, Answers, Request};
-use crate::{Result, json};
 use connection::Connection;
 
 /// How long our own edit's lock outlives a worker that dies in it. Shorter than a caller's wait.
@@ -72,7 +72,7 @@ impl Redis {
 
     pub async fn read(&self, place: &Place, request: &Request) -> Result<Answer> {
         let stored = self.get(place).await?;
-        rule_on(place, stored.as_deref(), slice::from_ref(request))?.answers.remove(0)
+        rule(place, stored.as_deref(), slice::from_ref(request))?.answers.remove(0)
     }
 
     pub async fn overwrite(
@@ -103,7 +103,7 @@ impl Redis {
         if holder.as_ref() != claim.as_ref().map(|claim| &claim.token) {
             return Ok(None);
         }
-        let ruling = rule_on(place, stored.as_deref(), batch.close());
+        let ruling = rule(place, stored.as_deref(), batch.close());
         let change = match &ruling {
             Ok(Ruling { write: Some((payload, ttl_seconds)), .. }) => Change::Set(payload, *ttl_seconds),
             _ => Change::Keep,
@@ -189,8 +189,4 @@ impl Redis {
         invocation.arg(&claim.token).arg(term.as_millis() as u64);
         invocation
     }
-}
-
-fn rule_on(place: &Place, stored: Option<&[u8]>, batch: &[Request]) -> Result<Ruling> {
-    rule(place, stored.map(json::decode).transpose().map_err(|error| place.blame(error))?, batch)
 }

@@ -65,7 +65,7 @@ pub fn payload<'a>(facts: &Facts, place: &Place, found: &'a Outcome) -> Result<O
 
 pub async fn read(link: &mut Link<'_>, facts: &Facts, place: &Place, request: &Request) -> Result<Answer> {
     let found = link.one(select(facts, &place.key)).await?;
-    rule(place, payload(facts, place, &found)?, slice::from_ref(request))?.answers.remove(0)
+    rule(place, payload(facts, place, &found)?.map(str::as_bytes), slice::from_ref(request))?.answers.remove(0)
 }
 
 pub async fn overwrite(
@@ -111,7 +111,7 @@ pub async fn try_update(
     claim: &Claim,
 ) -> Result<Option<Answers>> {
     let found = link.one(select(facts, &place.key)).await?;
-    let Ruling { answers, write } = rule(place, payload(facts, place, &found)?, batch)?;
+    let Ruling { answers, write } = rule(place, payload(facts, place, &found)?.map(str::as_bytes), batch)?;
     let Some((changed, ttl_seconds)) = write else { return Ok(Some(answers)) };
     let table = &facts.tables.state;
     // Assigning to the lock's row makes the statement hold it.
@@ -131,7 +131,7 @@ pub async fn try_update(
 /// Finishes the guard's transaction, in which `found` was selected.
 pub async fn edit_found(link: &mut Link<'_>, guard: &Guard<'_>, batch: &[Request], found: &Outcome) -> Result<Answers> {
     let Guard { facts, place, .. } = *guard;
-    let Ruling { answers, write } = rule(place, payload(facts, place, found)?, batch)?;
+    let Ruling { answers, write } = rule(place, payload(facts, place, found)?.map(str::as_bytes), batch)?;
     let write = write.map(|(changed, ttl_seconds)| upsert(facts, &place.key, changed, ttl_seconds)).transpose()?;
     guard.commit(link, write.into_iter().collect()).await?;
     Ok(answers)
