@@ -16,27 +16,39 @@ export interface ThreadAddress {
   owner?: string;
 }
 
+const COUNT = JSON.stringify({ thread: 'count' });
+
 export function readEntries(address: ThreadAddress, page: object): Promise<JsonObject[]> {
   const { store, key } = address;
   const operation = { thread: { messages: page } };
   const isPaged = Object.keys(page).length > 0;
-  return readThread(address, operation, async () =>
-    isPaged ? read(store, key, { operation }) : entriesOf(key, await store.get(key)),
+  return readThread(
+    address,
+    (backing) => backing.stream(key, stringify(operation), address.owner),
+    async () => (isPaged ? read(store, key, { operation }) : entriesOf(key, await store.get(key))),
   );
 }
 
 export function countEntries(address: ThreadAddress): Promise<number> {
   const { store, key } = address;
-  return readThread(address, { thread: 'count' }, async () => entriesOf(key, await store.get(key)).length);
+  return readThread(
+    address,
+    (backing) => runNatively(backing, address, COUNT, false),
+    async () => entriesOf(key, await store.get(key)).length,
+  );
 }
 
-async function readThread<T>(address: ThreadAddress, operation: Operation, fromDocument: () => Promise<T>): Promise<T> {
+async function readThread<T>(
+  address: ThreadAddress,
+  natively: (backing: Backing) => Promise<T>,
+  fromDocument: () => Promise<T>,
+): Promise<T> {
   const backing = unmodified(address.store);
-  if (backing) return backing.stream(address.key, stringify(operation), address.owner);
+  if (backing) return natively(backing);
   const answer = await fromDocument();
   // Asked afterwards, because a conversion may have emptied the document just before it was read.
   const log = await logBehind(address);
-  return log ? log.stream(address.key, stringify(operation), address.owner) : answer;
+  return log ? natively(log) : answer;
 }
 
 export async function editEntries<T>(address: ThreadAddress, thread: NonNullable<Operation['thread']>): Promise<T> {

@@ -28,7 +28,7 @@ export interface AgentTaskAttributes {
 }
 
 export function isTaskState(value: unknown): value is TaskState {
-  return value === 'todo' || value === 'claimed' || isTerminalState(value as TaskState);
+  return TASK_STATES.includes(value as TaskState);
 }
 
 export function isTerminalState(state: TaskState): boolean {
