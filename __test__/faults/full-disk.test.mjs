@@ -2,7 +2,7 @@
 import { constants } from 'node:os';
 import { expect, test } from 'vitest';
 import { start } from '../support/processes.mjs';
-import { aptInstall, isRoot, requirement, succeeds } from '../support/requirements.mjs';
+import { aptInstall, isRoot, needSizeLimit, requirement, succeeds } from '../support/requirements.mjs';
 import { scratchDirectory } from '../support/scratch.mjs';
 import { REPORT } from './support/report.mjs';
 
@@ -15,7 +15,6 @@ const needSmallDisk = requirement(
   `${aptInstall('util-linux mount')}, then run as root`,
   () => succeeds(...onSmallDisk('/tmp'), 'true'),
 );
-const needSizeLimit = requirement('prlimit', aptInstall('util-linux'), () => succeeds(...withSizeLimit(), 'true'));
 
 const CALLS = ['put', 'add', 'document', 'log', 'conversion'];
 

@@ -4,7 +4,7 @@ import OtherSqlite from 'libsql';
 import { expect, onTestFinished, test } from 'vitest';
 import { kill, start } from '../support/processes.mjs';
 import { rejectsWith } from '../support/refusals.mjs';
-import { aptInstall, requirement, succeeds } from '../support/requirements.mjs';
+import { needSizeLimit } from '../support/requirements.mjs';
 import { available, freshDatabase, openStore } from '../support/servers.mjs';
 import { sessionOn } from '../support/sessions.mjs';
 import { startWorker } from './support/sessions.mjs';
@@ -12,7 +12,6 @@ import { sql } from './support/sql.mjs';
 
 const NUMBERS = Array.from({ length: 40 }, (_, number) => number);
 const threadsOn = (store) => NUMBERS.map((id) => sessionOn(store, { participant: { type: 'Guest', id } }).thread());
-const needSizeLimit = requirement('prlimit', aptInstall('util-linux'), () => succeeds('prlimit', '--version'));
 
 function otherConnection({ path }) {
   const other = new OtherSqlite(path);

@@ -16,4 +16,8 @@ export function requirement(name, remedy, probe) {
   };
 }
 
+export const needSizeLimit = requirement('prlimit', aptInstall('util-linux'), () =>
+  succeeds('prlimit', '--fsize=262144', 'true'),
+);
+
 export const isRoot = process.getuid?.() === 0;

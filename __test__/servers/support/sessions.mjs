@@ -1,10 +1,10 @@
-import { Session } from 'prism-harness-native';
 import { expect } from 'vitest';
 import { runTogether, startNode } from '../../support/processes.mjs';
 import { openStore } from '../../support/servers.mjs';
+import { sessionOn as supportSession } from '../../support/sessions.mjs';
 
-export const sessionOn = (store, { id = 7, scope = 'support', durable = store } = {}) =>
-  new Session({ participant: { type: 'Guest', id }, scope, ephemeral: store, durable });
+export const sessionOn = (store, { id = 7, ...changes } = {}) =>
+  supportSession(store, { participant: { type: 'Guest', id }, ...changes });
 
 export const said = (content) => ({ type: 'user', content });
 
