@@ -41,25 +41,26 @@ function buildAddon() {
   renameSync(`${addon}.tmp`, addon);
 }
 
-/** One CommonJS file, with an ES module over it, so that `import` and `require` share their classes. */
-function buildLibrary() {
-  require('esbuild').buildSync({
-    entryPoints: { index: 'lib/index.ts', cli: 'lib/cli/main.ts' },
-    outdir: 'dist',
-    bundle: true,
-    platform: 'node',
-    target: 'node20',
-  });
-  const names = Object.keys(require('../dist/index.js')).join(', ');
+/** An ES module over a CommonJS entry, so that `import` and `require` share their classes. */
+function writeModuleOver(entry) {
+  const names = Object.keys(require(`../dist/${entry}.js`)).join(', ');
   const load = `import { createRequire } from 'node:module';
 let library;
 try {
-  library = createRequire(import.meta.url)('./index.js');
+  library = createRequire(import.meta.url)('./${entry}.js');
 } catch (cause) {
   if (!['MODULE_NOT_FOUND', 'ERR_INVALID_ARG_VALUE'].includes(cause.code)) throw cause;
   throw new Error('prism-harness-native cannot find its files. If you use a bundler, mark this package external', { cause });
 }`;
-  writeFileSync('dist/index.mjs', `${load}\nexport const { ${names} } = library;\nexport default library;\n`);
+  writeFileSync(`dist/${entry}.mjs`, `${load}\nexport const { ${names} } = library;\nexport default library;\n`);
+}
+
+function buildLibrary() {
+  const bundled = { outdir: 'dist', bundle: true, platform: 'node', target: 'node20' };
+  require('esbuild').buildSync({ ...bundled, entryPoints: { index: 'lib/index.ts', cli: 'lib/cli/main.ts' } });
+  require('esbuild').buildSync({ ...bundled, entryPoints: ['lib/current.ts'], external: ['./index.js'] });
+  writeModuleOver('index');
+  writeModuleOver('current');
 
   // Not bundled, so that Node can see its export names from an ES module.
   require('esbuild').buildSync({

@@ -19,6 +19,8 @@ export interface AgentRuntimeOptions {
   tools: ToolRegistry;
   authorizer?: ToolAuthorizer;
   events?: HarnessEvents;
+  /** Whose rows and approval ids to write: 0.0.0's, or 0.11's and PHP's. The default is that of the entry point. */
+  protocol?: 'classic' | 'current';
   /** How long `send` waits for the session's current turn before `session_locked`. Default 30. */
   lockWaitSeconds?: number;
   /** The ttl of the turn's lock. On a store that does not renew its locks, it must outlast the turn. Default 300. */
