@@ -6,6 +6,9 @@ export function isDurable(durability: Durability): boolean {
   return durability === 'durable';
 }
 
+/** How far something reaches: one process, the processes of one machine, any machine, or nowhere. */
+export type LockScope = 'process' | 'host' | 'distributed' | 'unsupported';
+
 /** What a store must do. Any object of this shape can fill a slot. */
 export interface SessionStore {
   /** A private copy of the value, or null if it is absent or expired. */
@@ -24,4 +27,10 @@ export interface SessionStore {
 
   /** Whether the contents survive a restart. */
   durability(): Durability;
+
+  /** Whom `withLock` excludes. */
+  lockScope?(): LockScope;
+
+  /** Who sees the same contents. */
+  sharingScope?(): LockScope;
 }

@@ -20,6 +20,13 @@ test.each(BUILT_IN_STORES)('$name names the key that it could not lock', async (
   expect((await rejectsWith('session_locked', store.withLock('shelf', again))).message).toContain('[shelf]');
 });
 
+test.each(BUILT_IN_STORES)('$name says how far its locks and its contents reach', async ({ open, kind }) => {
+  const store = await open();
+  const local = store instanceof MemorySessionStore ? 'process' : 'host';
+  const scope = kind === undefined || kind === 'sqlite' ? local : 'distributed';
+  expect([store.lockScope(), store.sharingScope()]).toEqual([scope, scope]);
+});
+
 describe('the conformance suite', () => {
   const FLAWS = {
     'locks nothing': () => ({ withLock: async (_key, callback) => callback() }),

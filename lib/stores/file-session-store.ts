@@ -27,6 +27,7 @@ export class FileSessionStore extends NativeSessionStore {
         'files',
         addon.openFileStore(resolve(directory), check.boolean('sync', sync), threads === 'log', locks === 'directory'),
       ),
+      'host',
     );
   }
 

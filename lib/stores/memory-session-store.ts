@@ -4,7 +4,7 @@ import { addon } from '../internal/addon.js';
 import { throwIfFailed } from '../internal/failure.js';
 import { STORED_KEYS } from '../internal/callback-engine.js';
 import { KeyedMutex } from '../internal/mutex.js';
-import type { Durability, SessionStore } from '../session-store.js';
+import type { Durability, LockScope, SessionStore } from '../session-store.js';
 import { checkLock, checkPut, LOCK_TTL_SECONDS, LOCK_WAIT_SECONDS } from '../internal/store-arguments.js';
 
 /** A volatile store. Its values and locks belong to the instance, and its locks ignore the ttl. */
@@ -14,6 +14,14 @@ export class MemorySessionStore implements SessionStore {
 
   durability(): Durability {
     return 'volatile';
+  }
+
+  lockScope(): LockScope {
+    return 'process';
+  }
+
+  sharingScope(): LockScope {
+    return 'process';
   }
 
   async get(key: string): Promise<JsonObject | null> {

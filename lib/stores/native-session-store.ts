@@ -2,7 +2,7 @@ import * as check from '../internal/arguments.js';
 import type { JsonObject } from '../json.js';
 import { registerNativeStore } from '../internal/engine-of.js';
 import type { NativeEngine } from '../internal/native-engine.js';
-import type { Durability, SessionStore } from '../session-store.js';
+import type { Durability, LockScope, SessionStore } from '../session-store.js';
 import { checkLock, checkPut, LOCK_TTL_SECONDS, LOCK_WAIT_SECONDS } from '../internal/store-arguments.js';
 import { isThreadKey } from '../internal/thread-values.js';
 import { WholeThreads } from './whole-threads.js';
@@ -16,12 +16,14 @@ export abstract class NativeSessionStore implements SessionStore {
   declare readonly [SELF]: NativeSessionStore;
   readonly #engine: NativeEngine;
   readonly #threads: WholeThreads;
+  readonly #scope: LockScope;
   readonly #durability: Durability;
 
   /** @internal */
-  protected constructor(engine: NativeEngine, durability: Durability = 'durable') {
+  protected constructor(engine: NativeEngine, scope: LockScope, durability: Durability = 'durable') {
     Object.defineProperty(this, SELF, { value: this });
     this.#engine = engine;
+    this.#scope = scope;
     this.#durability = durability;
     this.#threads = new WholeThreads(engine);
     registerNativeStore(this, engine, { get, put, withLock });
@@ -29,6 +31,15 @@ export abstract class NativeSessionStore implements SessionStore {
 
   durability(): Durability {
     return this[SELF].#durability;
+  }
+
+  lockScope(): LockScope {
+    return this[SELF].#scope;
+  }
+
+  /** The locks are kept with the data, so the two scopes are the same. */
+  sharingScope(): LockScope {
+    return this[SELF].#scope;
   }
 
   async get(key: string): Promise<JsonObject | null> {

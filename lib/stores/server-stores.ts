@@ -36,7 +36,7 @@ export class DatabaseSessionStore extends NativeSessionStore {
       createTables: check.boolean('createTables', createTables),
       connections: connections === null ? null : check.wholeNumber('connections', connections),
     });
-    super(new NativeEngine('database', opened));
+    super(new NativeEngine('database', opened), /^sqlite:/i.test(url) ? 'host' : 'distributed');
   }
 }
 
@@ -59,6 +59,7 @@ export class RedisSessionStore extends NativeSessionStore {
         'redis',
         addon.openRedisStore(url, check.text('prefix', prefix), check.boolean('durable', durable)),
       ),
+      'distributed',
       durable ? 'durable' : 'volatile',
     );
   }
