@@ -1,12 +1,12 @@
 // The contract of a SessionStore, as cases for any test runner. It loads nothing else of this package.
 import assert from 'node:assert/strict';
 import { setImmediate as yieldToLoop, setTimeout as sleep } from 'node:timers/promises';
-import type { SessionStore } from './session-store.js';
+import type { AppendLogStore, SessionStore } from './session-store.js';
 
-export interface ConformanceCase {
+export interface ConformanceCase<Store = SessionStore> {
   readonly name: string;
   /** Give it an empty store. Rejects if the store breaks the rule that `name` states. */
-  readonly run: (store: SessionStore) => Promise<void>;
+  readonly run: (store: Store) => Promise<void>;
 }
 
 const LOCKED = { code: 'session_locked' };
@@ -177,3 +177,40 @@ const CASES: Record<string, ConformanceCase['run']> = {
 
 /** What sessions, threads and task lists rely on. The cases run in one process. */
 export const storeConformance: readonly ConformanceCase[] = Object.entries(CASES).map(([name, run]) => ({ name, run }));
+
+type LogCase = ConformanceCase<SessionStore & AppendLogStore>;
+
+const LOG_CASES: Record<string, LogCase['run']> = {
+  async 'a key with no log reads as null, even if it has a value'(store) {
+    await store.put('shelf', { jars: 3 });
+    assert.deepEqual([await store.readLog('shelf'), await store.logLength('shelf')], [null, null]);
+  },
+
+  async 'appendLog adds to one log, in order, and leaves the value alone'(store) {
+    await store.put('shelf', { jars: 3 });
+    await store.withLock('shelf', () => store.appendLog('shelf', [{ jar: 'plum' }, { jar: '"\\\n é 🦀' }]));
+    await store.withLock('shelf', () => store.appendLog('shelf', [{ jar: null }]));
+    assert.deepEqual(await store.readLog('shelf'), [{ jar: 'plum' }, { jar: '"\\\n é 🦀' }, { jar: null }]);
+    assert.equal(await store.logLength('shelf'), 3);
+    assert.deepEqual([await store.get('shelf'), await store.readLog('cellar')], [{ jars: 3 }, null]);
+  },
+
+  async 'neither the entries appended nor those read are the stored ones'(store) {
+    const given = { labels: ['plum'] };
+    await store.withLock('shelf', () => store.appendLog('shelf', [given]));
+    given.labels.push('fig');
+    ((await store.readLog('shelf')) as [typeof given])[0].labels.push('pear');
+    assert.deepEqual(await store.readLog('shelf'), [{ labels: ['plum'] }]);
+  },
+
+  async 'clearLog leaves an empty log, whether or not there was one'(store) {
+    await store.withLock('shelf', () => store.appendLog('shelf', [{ jar: 'plum' }]));
+    for (const key of ['shelf', 'cellar']) {
+      await store.withLock(key, () => store.clearLog(key));
+      assert.deepEqual([await store.readLog(key), await store.logLength(key)], [[], 0]);
+    }
+  },
+};
+
+/** What threads rely on besides, if the store has the four log methods. */
+export const appendLogConformance: readonly LogCase[] = Object.entries(LOG_CASES).map(([name, run]) => ({ name, run }));

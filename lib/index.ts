@@ -4,6 +4,12 @@ export { PendingSession, PrismHarness, type HarnessOptions } from './harness.js'
 export { isJsonObject, type JsonObject, type JsonValue } from './json.js';
 export { Session, type Participant, type RunState, type SessionOptions } from './session/session.js';
 export { FileSessionStore, type FileSessionStoreOptions } from './stores/file-session-store.js';
+export {
+  fileLockIdentityStatus,
+  warmLockIdentity,
+  type FileLockIdentityStatus,
+  type PendingFileLockRelease,
+} from './stores/file-lock-status.js';
 export { MemorySessionStore } from './stores/memory-session-store.js';
 export * from './stores/server-stores.js';
 export * from './session-store.js';

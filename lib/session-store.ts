@@ -34,3 +34,23 @@ export interface SessionStore {
   /** Who sees the same contents. */
   sharingScope?(): LockScope;
 }
+
+/** What a store may offer so that a thread grows without being rewritten. A write is made under the key's lock. */
+export interface AppendLogStore {
+  /** Adds the entries in order, and makes the log if there is none. */
+  appendLog(key: string, entries: readonly JsonObject[]): Promise<void>;
+
+  /** Every entry, or null if the key has no log. */
+  readLog(key: string): Promise<JsonObject[] | null>;
+
+  /** How many entries there are, or null if the key has no log. */
+  logLength(key: string): Promise<number | null>;
+
+  /** Leaves an empty log. */
+  clearLog(key: string): Promise<void>;
+}
+
+export function supportsAppendLog(store: SessionStore): store is SessionStore & AppendLogStore {
+  const { appendLog, readLog, logLength, clearLog } = (store ?? {}) as Partial<AppendLogStore>;
+  return [appendLog, readLog, logLength, clearLog].every((method) => typeof method === 'function');
+}

@@ -50,6 +50,27 @@ export function userWrittenStore() {
   };
 }
 
+/** The same, with the four log methods. */
+export function userWrittenLogStore() {
+  const logs = new Map();
+  const store = userWrittenStore();
+  return {
+    ...store,
+    async forget(key) {
+      logs.delete(key);
+      await store.forget(key);
+    },
+    async appendLog(key, entries) {
+      logs.set(key, [...(logs.get(key) ?? []), ...entries.map((entry) => JSON.stringify(entry))]);
+    },
+    readLog: async (key) => logs.get(key)?.map((line) => JSON.parse(line)) ?? null,
+    logLength: async (key) => logs.get(key)?.length ?? null,
+    async clearLog(key) {
+      logs.set(key, []);
+    },
+  };
+}
+
 /** The stores that this package implements. Call `open()` inside a test and await it: it gives an empty store. */
 export const BUILT_IN_STORES = [
   { name: 'file store', open: () => new FileSessionStore(scratchDirectory()) },
@@ -61,4 +82,8 @@ export const BUILT_IN_STORES = [
 ];
 
 /** Every store that sessions, threads and task lists must work on. */
-export const STORES = [...BUILT_IN_STORES, { name: 'user-written store', open: userWrittenStore }];
+export const STORES = [
+  ...BUILT_IN_STORES,
+  { name: 'user-written store', open: userWrittenStore },
+  { name: 'user-written store with logs', open: userWrittenLogStore },
+];

@@ -38,6 +38,12 @@ export interface Failure {
   errno?: number;
 }
 
+export interface IdentitySample {
+  isKnown: boolean;
+  isDefinitive: boolean;
+  durationMs: number;
+}
+
 export interface KeyReading {
   id: string;
   scope: string;
@@ -76,6 +82,11 @@ export interface ParsedKey {
   id: string;
   scope: string;
   part: Part | null;
+}
+
+export interface PendingRelease {
+  keyDigest: string;
+  nonce: string;
 }
 
 export interface RuleOutput {
@@ -120,6 +131,11 @@ export declare class Store {
   scrub(): CallId;
   /** `reads` is a JSON list of pairs, each a key and an operation's text. */
   readTogether(reads: string): CallId;
+  /** `entries` is a JSON list of objects. */
+  appendLog(text: string, json: string, entries: string, locks?: Array<Lock> | undefined | null): CallId;
+  readLog(text: string, json: string): CallId;
+  logLength(text: string, json: string): CallId;
+  clearLog(text: string, json: string, locks?: Array<Lock> | undefined | null): CallId;
   close(): CallId;
   identity(): string;
   ready(): Promise<void>;
@@ -163,6 +179,8 @@ export declare function isSameValue(source: string, copy: string, keepsLoneSurro
 
 export declare function isWithinScope(scope: string, outer: string): boolean;
 
+export declare function latestIdentitySample(): IdentitySample | null;
+
 export declare function lockDefaults(): LockDefaults;
 
 export declare function nestBudget(own: Limits, parent: Limits, spent: Spent): Limits;
@@ -186,9 +204,13 @@ export declare function partKey(session: string, part: Part): string;
 
 export declare function participantPrefix(participantType: string, id: string): string;
 
+export declare function pendingReleases(directory: string): Array<PendingRelease>;
+
 export declare function remainingCost(limits: Limits, spent: Spent): number | null;
 
 export declare function remainingSeconds(limits: Limits, spent: Spent): number | null;
+
+export declare function sampleIdentity(): void;
 
 export declare function scopeFor(key: string, id: string): string | null;
 

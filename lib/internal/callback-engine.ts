@@ -3,12 +3,21 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf } from '../describe.js';
 import { HarnessError } from '../errors.js';
-import { isJsonObject, stringify, type JsonObject } from '../json.js';
+import { stringify, type JsonObject } from '../json.js';
 import type { SessionStore } from '../session-store.js';
 import { addon, type Outcome } from './addon.js';
 import type { Capabilities, Engine, Request, ThreadLocation } from './engine.js';
 import { verifySessionLocks } from './held-locks.js';
 import { parseKey, participantPrefix } from './keys.js';
+import {
+  bringsLogMethods,
+  countLogThread,
+  openLogThread,
+  readLogThread,
+  replacesLogMethods,
+  startLogOver,
+  type LogStore,
+} from './log-threads.js';
 import type { NativeEngine } from './native-engine.js';
 import { unwrap } from './outcome.js';
 import type {
@@ -23,7 +32,7 @@ import type {
   ThreadEntry,
   ThreadOperation,
 } from './protocol.js';
-import { repeatWhileStale, usingAsThread } from './thread-values.js';
+import { entriesOf, messageListOf, repeatWhileStale, usingAsThread } from './thread-values.js';
 
 /** The method with which a store that lives in one object lists its keys, each with its expiry. */
 export const STORED_KEYS = Symbol('storedKeys');
@@ -90,6 +99,8 @@ export class CallbackEngine implements Engine {
 
   async readThread(thread: ThreadLocation, page: Page): Promise<ThreadEntry[]> {
     const { key } = thread;
+    const logs = this.#ownLogs();
+    if (logs) return pageOf(key, await usingAsThread(key, () => readLogThread(logs, key)), page);
     const outside = await this.#engineOutsideDocument(key);
     if (outside) return outside.readThread(thread, page);
     return usingAsThread(key, async () =>
@@ -101,6 +112,8 @@ export class CallbackEngine implements Engine {
 
   async countThread(thread: ThreadLocation): Promise<number> {
     const { key } = thread;
+    const logs = this.#ownLogs();
+    if (logs) return usingAsThread(key, () => countLogThread(logs, key));
     const outside = await this.#engineOutsideDocument(key);
     if (outside) return outside.countThread(thread);
     return entriesOf(key, await usingAsThread(key, () => this.#store.get(key))).length;
@@ -112,6 +125,8 @@ export class CallbackEngine implements Engine {
     verifySessionLocks();
 
     const attempt = async (): Promise<ThreadAnswer<O>> => {
+      const logs = this.#ownLogs();
+      if (logs) return unwrap(await continueLog(logs, key, json, startsOver(operation)), key);
       const native = this.#mustMakeRows(thread, operation) ? this.#native : await this.#engineOutsideDocument(key);
       // Parsed back from `json`, because the caller may have changed its messages while it waited for the lock.
       if (native) return native.editLockedThread(thread, (JSON.parse(json) as { thread: O }).thread);
@@ -144,6 +159,11 @@ export class CallbackEngine implements Engine {
   }
 
   async purge(keys: string[], address: SessionAddress): Promise<void> {
+    // Nothing obliges a store's `forget` to reach its logs.
+    const logs = this.#ownLogs();
+    for (const key of keys) {
+      if (logs && (await logs.logLength(key))) await logs.clearLog(key);
+    }
     // A subclass may keep copies of its own, which only its `forget` reaches.
     await Promise.all(keys.map((key) => this.#store.forget(key)));
     await this.#native?.purge(keys, address);
@@ -168,20 +188,21 @@ export class CallbackEngine implements Engine {
     return outcome;
   }
 
-  /** The caller holds the key's lock. Rust needs only the last of the old entries, so the others never cross into it. */
+  /** The caller holds the key's lock. */
   async #continueThread(key: string, operation: string, dropsEntries: boolean): Promise<Outcome> {
     const stored = await this.getChecked(key);
     // A clear may drop damaged entries, but `messages` that is not a list is no thread of ours to overwrite.
     messageListOf(key, stored);
     const kept = dropsEntries ? [] : entriesOf(key, stored);
-    const last = kept.at(-1);
-    const lastEntry = last && stringify({ ...last, message: {} });
-    const { payload, outcome } = addon.continueThread(key, kept.length, lastEntry, operation, Date.now());
-    if (payload !== undefined) {
-      const added = (JSON.parse(payload) as { messages: ThreadEntry[] }).messages;
-      await this.#store.put(key, { ...stored, messages: kept.concat(added) });
-    }
+    const { added, outcome } = follow(key, kept, operation);
+    if (added !== undefined) await this.#store.put(key, { ...stored, messages: kept.concat(added) });
     return outcome;
+  }
+
+  /** The store, if threads go through log methods that the user wrote. A spy can be put on it at any time. */
+  #ownLogs(): LogStore | undefined {
+    const hasOwnLogs = this.#native ? replacesLogMethods(this.#store) : bringsLogMethods(this.#store);
+    return hasOwnLogs ? (this.#store as LogStore) : undefined;
   }
 
   /** `put` would make a document, which has no place for what PHP stored in another database's rows. */
@@ -202,22 +223,33 @@ export function valueEntry(key: string, expiresAt: number | null): Entry {
   return { key, session, part, form: 'value', file: null, modifiedAt: null, expiresAt };
 }
 
+/**
+ * Runs an edit on a thread that has the entries `kept`. `added` is undefined if it changed nothing.
+ * Rust needs only the last of the old entries, so the others never cross into it.
+ */
+function follow(key: string, kept: ThreadEntry[], operation: string): { added?: ThreadEntry[]; outcome: Outcome } {
+  const last = kept.at(-1);
+  const lastEntry = last && stringify({ ...last, message: {} });
+  const { payload, outcome } = addon.continueThread(key, kept.length, lastEntry, operation, Date.now());
+  if (payload === undefined) return { outcome };
+  return { added: (JSON.parse(payload) as { messages: ThreadEntry[] }).messages, outcome };
+}
+
+/** The caller holds the key's lock. */
+async function continueLog(store: LogStore, key: string, operation: string, dropsEntries: boolean): Promise<Outcome> {
+  const { append, entries } = dropsEntries ? startLogOver(store, key) : await openLogThread(store, key);
+  const { added, outcome } = follow(key, entries, operation);
+  if (added !== undefined) await append(added);
+  return outcome;
+}
+
+function pageOf(key: string, messages: ThreadEntry[], page: Page): ThreadEntry[] {
+  if (Object.keys(page).length === 0) return messages;
+  const operation = stringify({ thread: { messages: page } } satisfies Operation);
+  return unwrap(addon.applyRule(key, stringify({ messages }), operation, Date.now()).outcome, key);
+}
+
 function startsOver(operation: ThreadOperation): boolean {
   if (typeof operation === 'string') return operation === 'clear';
   return 'import' in operation && typeof operation.import.ifLast !== 'string';
-}
-
-function messageListOf(key: string, payload: JsonObject | null): unknown[] {
-  const { messages = [] } = payload ?? {};
-  if (!Array.isArray(messages)) throw HarnessError.unmappableContent(`key [${key}]: "messages" is not a list`, { key });
-  return messages;
-}
-
-function entriesOf(key: string, payload: JsonObject | null): ThreadEntry[] {
-  const entries = messageListOf(key, payload).filter(isJsonObject);
-  const damaged = entries.findIndex((entry) => !isJsonObject(entry.message));
-  if (damaged >= 0) {
-    throw HarnessError.unmappableContent(`key [${key}]: the message of entry ${damaged + 1} is not an object`, { key });
-  }
-  return entries as ThreadEntry[];
 }

@@ -2,6 +2,7 @@
 import type { SessionStore } from '../session-store.js';
 import { CallbackEngine } from './callback-engine.js';
 import type { Engine } from './engine.js';
+import { replacesLogMethods } from './log-threads.js';
 import type { NativeEngine } from './native-engine.js';
 
 /** The methods that the native engine does the work of without calling them. */
@@ -36,5 +37,6 @@ export function engineOf(store: SessionStore): Engine {
   const { callback, builtIn } = engines;
   if (builtIn === undefined) return callback;
   const { get, put, withLock } = builtIn.methods;
-  return store.get === get && store.put === put && store.withLock === withLock ? builtIn.native : callback;
+  const isUnchanged = store.get === get && store.put === put && store.withLock === withLock;
+  return isUnchanged && !replacesLogMethods(store) ? builtIn.native : callback;
 }

@@ -116,6 +116,27 @@ export class NativeEngine implements Engine {
     unwrap(await this.#completions.outcomeOf(this.#store.close()));
   }
 
+  // The methods of an `AppendLogStore`, on files only. The caller of a write holds the key's lock.
+
+  /** `entries` is JSON text. */
+  async appendLog(key: string, entries: string): Promise<void> {
+    const callId = this.#store.appendLog(key, JSON.stringify(key), entries, fencesFor(this.identity));
+    unwrap(await this.#completions.outcomeOf(callId), key);
+  }
+
+  async readLog(key: string): Promise<JsonObject[] | null> {
+    return unwrap(await this.#completions.outcomeOf(this.#store.readLog(key, JSON.stringify(key))), key);
+  }
+
+  async logLength(key: string): Promise<number | null> {
+    return unwrap(await this.#completions.outcomeOf(this.#store.logLength(key, JSON.stringify(key))), key);
+  }
+
+  async clearLog(key: string): Promise<void> {
+    const callId = this.#store.clearLog(key, JSON.stringify(key), fencesFor(this.identity));
+    unwrap(await this.#completions.outcomeOf(callId), key);
+  }
+
   // The methods of an `Engine`.
 
   async read<const O extends Operation>(key: string, { operation, now }: Request<O>): Promise<AnswerTo<O>> {

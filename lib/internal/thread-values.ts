@@ -2,7 +2,9 @@
 // keys, payloads and errors, so a thread crosses it as the value `{ messages }`.
 import { printable } from '../describe.js';
 import { HarnessError } from '../errors.js';
+import { isJsonObject, type JsonObject } from '../json.js';
 import { parseKey, partKey } from './keys.js';
+import type { ThreadEntry } from './protocol.js';
 
 const THREAD_SUFFIX = partKey('', 'thread');
 
@@ -44,4 +46,19 @@ export async function repeatWhileStale<T>(attempt: () => Promise<T>): Promise<T>
       if (!(error instanceof StaleThreadError) || tries === MOST_TRIES) throw error;
     }
   }
+}
+
+export function messageListOf(key: string, payload: JsonObject | null): unknown[] {
+  const { messages = [] } = payload ?? {};
+  if (!Array.isArray(messages)) throw HarnessError.unmappableContent(`key [${key}]: "messages" is not a list`, { key });
+  return messages;
+}
+
+export function entriesOf(key: string, payload: JsonObject | null): ThreadEntry[] {
+  const entries = messageListOf(key, payload).filter(isJsonObject);
+  const damaged = entries.findIndex((entry) => !isJsonObject(entry.message));
+  if (damaged >= 0) {
+    throw HarnessError.unmappableContent(`key [${key}]: the message of entry ${damaged + 1} is not an object`, { key });
+  }
+  return entries as ThreadEntry[];
 }

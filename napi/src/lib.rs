@@ -11,6 +11,7 @@ mod compare;
 mod completions;
 mod errors;
 mod keys;
+mod lock_status;
 mod open;
 mod outcome;
 mod rules;

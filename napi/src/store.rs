@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use prism_harness::rules::Answer;
 use prism_harness::storage::admin::AdminRequest;
 use prism_harness::storage::locking::handle::{self, Fences, LockHandle, LockOptions};
-use prism_harness::storage::store::{self, Key};
+use prism_harness::storage::store::{self, Key, LogRequest};
 use prism_harness::{Error, Reply};
 
 use crate::completions::{CallId, CompletionQueue};
@@ -44,6 +44,11 @@ impl Store {
 
     fn call(&self, start: impl FnOnce(Reply<Answer>)) -> CallId {
         self.completions.open_call().start(start)
+    }
+
+    fn use_log(&self, key: Key, request: LogRequest, locks: Option<Vec<&Lock>>) -> CallId {
+        let fences = fences(&key.text, locks);
+        self.call(|reply| self.core.use_log(key, request, fences, reply))
     }
 }
 
@@ -150,6 +155,27 @@ impl Store {
             Ok(reads) => self.core.read_together(reads, reply),
             Err(error) => reply(Err(Error::InvalidArgument { detail: error.to_string() })),
         })
+    }
+
+    /// `entries` is a JSON list of objects.
+    #[napi(catch_unwind)]
+    pub fn append_log(&self, text: String, json: String, entries: String, locks: Option<Vec<&Lock>>) -> CallId {
+        self.use_log(Key { text, json }, LogRequest::Append(entries), locks)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn read_log(&self, text: String, json: String) -> CallId {
+        self.use_log(Key { text, json }, LogRequest::Read, None)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn log_length(&self, text: String, json: String) -> CallId {
+        self.use_log(Key { text, json }, LogRequest::Length, None)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn clear_log(&self, text: String, json: String, locks: Option<Vec<&Lock>>) -> CallId {
+        self.use_log(Key { text, json }, LogRequest::Clear, locks)
     }
 
     #[napi(catch_unwind)]

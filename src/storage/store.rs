@@ -39,6 +39,15 @@ impl CallOptions {
     }
 }
 
+/// What an application may ask of a key's log. The caller holds the key's lock for a write.
+pub enum LogRequest {
+    /// A JSON list of objects.
+    Append(String),
+    Read,
+    Length,
+    Clear,
+}
+
 pub trait Store: Send + Sync {
     fn put(&self, key: Key, payload: String, ttl_seconds: Option<f64>, fences: Fences, reply: Reply<()>);
 
@@ -64,6 +73,10 @@ pub trait Store: Send + Sync {
     /// gives null, and says why when it is made singly. Only where a call costs more than a read is this offered.
     fn read_together(&self, _reads: Vec<(String, String)>, reply: Reply<Answer>) {
         reply(Err(Error::invalid("this store takes one read at a time")));
+    }
+
+    fn use_log(&self, _key: Key, _request: LogRequest, _fences: Fences, reply: Reply<Answer>) {
+        reply(Err(Error::invalid("this store keeps no logs")));
     }
 
     /// Frees caches and connections. The store stays usable.

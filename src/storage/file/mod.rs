@@ -40,7 +40,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use cache::set_max_bytes as set_cache_limit;
-pub use lock::LockForm;
+pub use lock::{IdentitySample, LockForm, PendingRelease, latest_identity_sample, pending_releases, sample_identity};
 pub use platform::{create_directory, node_errno};
 
 use crate::rules::session::Value;
@@ -50,7 +50,7 @@ use crate::storage::locking::handle::{Fences, Lock, LockOptions};
 use crate::storage::locking::key_queue::{self, Work};
 use crate::storage::locking::overwrites;
 use crate::storage::runtime::run_blocking;
-use crate::storage::store::{CallOptions, Key, Store};
+use crate::storage::store::{CallOptions, Key, LogRequest, Store};
 use crate::{Reply, Result, time};
 use directory::{Directory, PostCommit};
 use envelope::Envelope;
@@ -136,6 +136,24 @@ impl Store for FileStore {
 
     fn read_together(&self, reads: Vec<(String, String)>, reply: Reply<Answer>) {
         admin::read_together(self.runner.clone(), reads, reply);
+    }
+
+    fn use_log(&self, key: Key, request: LogRequest, fences: Fences, reply: Reply<Answer>) {
+        let target = self.target(key, fences);
+        match request {
+            LogRequest::Read => run_blocking(move || reply(log::direct::read(&target.runner, &target.files))),
+            LogRequest::Length => run_blocking(move || reply(log::direct::length(&target.runner, &target.files))),
+            LogRequest::Append(entries) => {
+                write_directly(target, reply, move |Target { runner, files, fences }, post_commit| {
+                    log::direct::append(runner, files, &entries, &|| fences::check(fences), post_commit)?;
+                    Ok(Answer::null())
+                });
+            }
+            LogRequest::Clear => write_directly(target, reply, |Target { runner, files, fences }, post_commit| {
+                log::direct::clear(runner, files, &|| fences::check(fences), post_commit)?;
+                Ok(Answer::null())
+            }),
+        }
     }
 
     fn close(&self, reply: Reply<()>) {

@@ -153,7 +153,7 @@ impl RuleRunner {
         Ok(answers)
     }
 
-    fn write_log(
+    pub(super) fn write_log(
         &self,
         files: &KeyFiles,
         whole: &Transcript,
@@ -180,7 +180,7 @@ fn apply_all<'a>(files: &KeyFiles, batch: &'a [Request], document: &mut Document
     document.apply_all(batch, time::now(), |error| files.blame(&files.document, error))
 }
 
-fn transcript(document: &mut Document) -> &mut Transcript {
+pub(super) fn transcript(document: &mut Document) -> &mut Transcript {
     let Document::Thread(transcript) = document else { unreachable!("thread operations open thread documents") };
     transcript
 }

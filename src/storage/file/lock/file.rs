@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::form::LockForm;
 use super::os_lock::{self, names};
-use super::{candidate, owner_directory, stamp};
+use super::{candidate, owner_directory, pending_release, stamp};
 use crate::Result;
 use crate::error::IoContext;
 use crate::storage::file::directory::Directory;
@@ -48,6 +48,7 @@ pub struct LockFile {
 impl LockFile {
     /// Takes the lock in the store's form. `None` means that someone else's lock is there.
     pub fn create(directory: &Directory, lock: &Path, ttl_seconds: f64) -> Result<Option<Self>> {
+        pending_release::retry_all();
         match directory.locks {
             LockForm::File => Self::create_stamped(directory, lock, ttl_seconds),
             LockForm::Directory => candidate::publish(directory, lock, ttl_seconds)?
@@ -135,7 +136,10 @@ impl LockFile {
         if is_ours {
             let removed = platform::despite_readers(|| fs::remove_file(&self.path));
             if let Content::Owner { lock } = &self.content {
-                owner_directory::remove_if_empty(lock);
+                let is_gone = owner_directory::remove_if_empty(lock);
+                if !is_gone {
+                    pending_release::note_if_left(&self.path);
+                }
             } else if removed.is_err() {
                 // The holder's work is done, so it is told of no failure. An expired stamp frees the key too.
                 self.restamp(0.0);

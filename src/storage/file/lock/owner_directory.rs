@@ -70,8 +70,7 @@ fn inspect(lock: &Path) -> io::Result<Option<Owner>> {
     let mut names = names.collect::<io::Result<Vec<_>>>()?;
     names.sort();
     let Some((name, others)) = names.split_first() else { return Ok(None) };
-    let nonce =
-        name.strip_prefix("owner-").and_then(|rest| rest.strip_suffix(".json")).ok_or(ErrorKind::InvalidData)?;
+    let nonce = owner_record::nonce_in(name).ok_or(ErrorKind::InvalidData)?;
     let path = lock.join(name);
     let entry = fs::symlink_metadata(&path)?;
     if !entry.is_file() || others.iter().any(|other| *other != release_draft_name(nonce)) {

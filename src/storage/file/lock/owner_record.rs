@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::identity_sample::sample_identity;
 use crate::storage::file::platform;
 use crate::time;
 
@@ -41,7 +42,7 @@ struct Identity {
 
 impl Identity {
     fn of_this_process() -> Option<Self> {
-        let (boot_id, pid_namespace) = platform::process_identity()?;
+        let (boot_id, pid_namespace) = sample_identity()?;
         Some(Self { platform: PLATFORM.into(), boot_id, pid_namespace: Some(pid_namespace) })
     }
 
@@ -53,6 +54,10 @@ impl Identity {
 
 pub fn file_name(nonce: &str) -> String {
     format!("owner-{nonce}.json")
+}
+
+pub fn nonce_in(file_name: &str) -> Option<&str> {
+    file_name.strip_prefix("owner-")?.strip_suffix(".json")
 }
 
 /// This process's record.

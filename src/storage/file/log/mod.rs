@@ -1,6 +1,7 @@
 //! A thread kept as `<digest>.jsonl`, one entry to a line. Bytes after the last line feed are a torn
 //! write and do not exist; a finished line that is not an entry is damage.
 
+pub(super) mod direct;
 mod index;
 mod lines;
 
@@ -39,14 +40,19 @@ impl<'a> Log<'a> {
     }
 
     pub fn count(&mut self) -> Result<u64> {
-        if let Some(count) = index::read(self.directory.disk.as_ref(), &self.files.log_index(), &self.stat) {
-            self.indexed = true;
+        if let Some(count) = self.indexed_count() {
             return Ok(count);
         }
         // Someone else wrote last, so a blank or damaged line may be among these.
         let mut count = 0;
         self.each_entry(0, usize::MAX, |_, _| count += 1)?;
         Ok(count)
+    }
+
+    fn indexed_count(&mut self) -> Option<u64> {
+        let count = index::read(self.directory.disk.as_ref(), &self.files.log_index(), &self.stat);
+        self.indexed = count.is_some();
+        count
     }
 
     /// An empty continuation of the log, for the rules to add to.
@@ -113,16 +119,18 @@ impl<'a> Log<'a> {
 
     /// Visits up to `limit` entries from `start`, and returns where it stopped.
     fn each_entry(&mut self, start: u64, limit: usize, mut visit: impl FnMut(&str, &Outline)) -> Result<u64> {
+        self.each_line(start, limit, |line| parse_entry(line).map(|(entry, outline)| visit(entry, &outline)))
+    }
+
+    /// As `each_entry`. A line that `visit` refuses is damage, and is named by its number.
+    fn each_line(&mut self, start: u64, limit: usize, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<u64> {
         let mut lines = LineReader::new(self.file.as_mut(), start, self.end, limit).during("lseek", &self.path)?;
         for _ in 0..limit {
             let offset = lines.offset;
             let Some(line) = lines.next().during("read", &self.path)? else { break };
-            match parse_entry(line) {
-                Ok((entry, outline)) => visit(entry, &outline),
-                Err(error) => {
-                    let number = lines::count(self.file.as_mut(), offset).during("read", &self.path)? + 1;
-                    return Err(self.files.blame(&self.path, error.within(format_args!("line {number}"))));
-                }
+            if let Err(error) = visit(line) {
+                let number = lines::count(self.file.as_mut(), offset).during("read", &self.path)? + 1;
+                return Err(self.files.blame(&self.path, error.within(format_args!("line {number}"))));
             }
         }
         Ok(lines.offset)
