@@ -1,5 +1,6 @@
 import * as check from './internal/arguments.js';
 import * as wiring from './internal/wiring.js';
+import { shown } from './describe.js';
 import { addon, type Limits, type Spent } from './internal/addon.js';
 
 /** Ceilings on what a whole tree of runs may spend. Null is no limit. */
@@ -7,27 +8,44 @@ export class RunBudget {
   readonly maxSteps: number;
   readonly maxCostUsd: number | null;
   readonly maxSeconds: number | null;
+  /** Given to the client with each request, and not counted by the ledger. */
+  readonly maxOutputTokensPerCall: number | null;
 
-  constructor(maxSteps: number, maxCostUsd: number | null = null, maxSeconds: number | null = null) {
+  constructor(
+    maxSteps: number,
+    maxCostUsd: number | null = null,
+    maxSeconds: number | null = null,
+    maxOutputTokensPerCall: number | null = null,
+  ) {
     this.maxSteps = check.number('maxSteps', maxSteps);
     this.maxCostUsd = check.numberOrNull('maxCostUsd', maxCostUsd);
     this.maxSeconds = check.numberOrNull('maxSeconds', maxSeconds);
+    this.maxOutputTokensPerCall = checkCeiling('maxOutputTokensPerCall', maxOutputTokensPerCall);
   }
 
-  /** Reads `max_steps`, `max_cost_usd` and `max_seconds`. One that is there and not a number is refused. */
+  /**
+   * Reads `max_steps`, `max_cost_usd`, `max_seconds` and `max_output_tokens_per_call`. One that is there and not
+   * a number is refused.
+   */
   static fromConfig(config: Readonly<Record<string, unknown>>, defaultSteps: number = 8): RunBudget {
     wiring.settings('config', config);
     const limit = (name: string): number | null => {
       const value = check.numberOrNull(name, config[name] ?? null);
       return value === Infinity ? null : value;
     };
-    return new RunBudget(Math.trunc(limit('max_steps') ?? defaultSteps), limit('max_cost_usd'), limit('max_seconds'));
+    return new RunBudget(
+      Math.trunc(limit('max_steps') ?? defaultSteps),
+      limit('max_cost_usd'),
+      limit('max_seconds'),
+      checkCeiling('max_output_tokens_per_call', config.max_output_tokens_per_call),
+    );
   }
 
   /** This allowance counted from what `ledger` has spent, and never past `parent`. */
   nestedWithin(parent: RunBudget, ledger: RunLedger): RunBudget {
     const nested = addon.nestBudget(limitsOf(this), limitsOf(parent), spentBy(ledger));
-    return new RunBudget(nested.maxSteps, nested.maxCostUsd, nested.maxSeconds);
+    const tokens = Math.min(this.maxOutputTokensPerCall ?? Infinity, parent.maxOutputTokensPerCall ?? Infinity);
+    return new RunBudget(nested.maxSteps, nested.maxCostUsd, nested.maxSeconds, tokens === Infinity ? null : tokens);
   }
 }
 
@@ -98,6 +116,13 @@ export class RunLedger {
   exhaustion(budget: RunBudget): string | null {
     return this.#cancelReason ?? addon.exhaustion(limitsOf(budget), spentBy(this));
   }
+}
+
+/** A count of steps or tokens, or null for no limit. Anything else is a `TypeError`, as it is upstream. @internal */
+export function checkCeiling(name: string, value: unknown): number | null {
+  if (value === undefined || value === null) return null;
+  if (Number.isSafeInteger(value) && (value as number) > 0) return value as number;
+  throw new TypeError(`${name} takes positive integers and null, not ${shown(value)}.`);
 }
 
 /** A budget may be any object, and in Rust a limit that is not a number allows nothing. */

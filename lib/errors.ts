@@ -26,6 +26,13 @@ export type HarnessErrorCode =
   | 'approval_not_pending'
   | 'parked_elsewhere'
   | 'model_step_failed'
+  | 'attachment_by_reference'
+  | 'attachment_not_media'
+  | 'attachment_empty'
+  | 'attachment_without_prompt'
+  | 'structured_unreadable'
+  | 'structured_schema_violation'
+  | 'tool_policy_refused'
   | 'turn_conflict'
   | 'store_unavailable'
   | 'store_refused'
@@ -37,10 +44,21 @@ export interface HarnessErrorOptions {
   key?: string;
   mayHaveApplied?: boolean;
   finishReason?: string;
+  document?: string;
+  problems?: readonly string[];
 }
+
+/** A document can have hundreds of problems, and a message is read by a person. */
+const PROBLEMS_IN_MESSAGE = 10;
 
 function refusal(code: HarnessErrorCode, message: string, options?: HarnessErrorOptions): HarnessError {
   return new HarnessError(code, printable(message), options);
+}
+
+/** The value may be a provider's own text, so the refusal does not show it. */
+function checkFailedFinish(finishReason: unknown): 'error' | 'unknown' {
+  if (finishReason === 'error' || finishReason === 'unknown') return finishReason;
+  throw new TypeError('Model step finish reason must be error or unknown');
 }
 
 /** Branch on `code`, which is stable. Messages may change in any release. */
@@ -51,14 +69,20 @@ export class HarnessError extends Error {
   /** On every `store_unavailable`: false if nothing was written, and true if the write may have been. */
   declare readonly mayHaveApplied?: boolean;
   /** On `model_step_failed`: how the model's response ended. */
-  declare readonly finishReason?: string;
+  declare readonly finishReason?: 'error' | 'unknown';
+  /** On the `structured_` codes: the model's text, which may hold whatever the conversation did. */
+  declare readonly document?: string;
+  /** On `structured_schema_violation`: each way in which the document misses its schema. Otherwise empty. */
+  readonly problems: readonly string[];
 
   constructor(code: HarnessErrorCode, message: string, options: HarnessErrorOptions = {}) {
     super(message, options);
     this.name = 'HarnessError';
     this.code = code;
     if (options.key !== undefined) this.key = options.key;
-    if (options.finishReason !== undefined) this.finishReason = options.finishReason;
+    if (options.finishReason !== undefined) this.finishReason = checkFailedFinish(options.finishReason);
+    if (options.document !== undefined) this.document = options.document;
+    this.problems = options.problems ?? [];
     // A store that does not say must not be taken to promise that nothing was written.
     if (code === 'store_unavailable') this.mayHaveApplied = options.mayHaveApplied ?? true;
   }
@@ -183,12 +207,55 @@ export class HarnessError extends Error {
     );
   }
 
+  /** The text is stored as the run's failure, and is the same in every port. */
   static modelStepFailed(finishReason: string): HarnessError {
+    return refusal('model_step_failed', `Model step failed: ${checkFailedFinish(finishReason)}.`, { finishReason });
+  }
+
+  static attachmentByReference(index: number, what: string): HarnessError {
     return refusal(
-      'model_step_failed',
-      `The model's step finished as [${finishReason}], so it is no answer, and none of its tool calls ran.`,
-      { finishReason },
+      'attachment_by_reference',
+      `The attachment [${index}] refers to ${what}, which a turn never follows. Attach its bytes, or a provider's file id.`,
     );
+  }
+
+  static attachmentNotMedia(index: number, type: string): HarnessError {
+    return refusal(
+      'attachment_not_media',
+      `The attachment [${index}] must have the kind image, audio, video or document, and it is ${type}.`,
+    );
+  }
+
+  static attachmentEmpty(index: number): HarnessError {
+    return refusal('attachment_empty', `The attachment [${index}] has no base64 bytes, file_id or document chunks.`);
+  }
+
+  static attachmentWithoutPrompt(): HarnessError {
+    return refusal(
+      'attachment_without_prompt',
+      'An empty prompt resumes a turn and stores no message, so it cannot have attachments.',
+    );
+  }
+
+  static structuredUnreadable(document: string): HarnessError {
+    return refusal(
+      'structured_unreadable',
+      'The client found no document in the answer to a structured turn. This error\'s "document" has the text.',
+      { document },
+    );
+  }
+
+  static structuredSchemaViolation(document: string, problems: readonly string[]): HarnessError {
+    const listed = problems.slice(0, PROBLEMS_IN_MESSAGE);
+    if (problems.length > listed.length) listed.push(`There are ${problems.length - listed.length} more.`);
+    return refusal('structured_schema_violation', `The answer does not fit its schema: ${listed.join(' ')}`, {
+      document,
+      problems,
+    });
+  }
+
+  static toolPolicyRefused(detail: string): HarnessError {
+    return refusal('tool_policy_refused', `The tool policy was refused: ${detail}.`);
   }
 
   static turnConflict(key: string, detail: string): HarnessError {

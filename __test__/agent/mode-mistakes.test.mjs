@@ -65,10 +65,9 @@ it.each(['requires_approval', 'requiresApproval'])('refuses %s where only a mode
   expectRefused(onlyMode({ subagents: { chat: { [key]: ['refund'] } } }), `[${key}]`, 'in a mode');
 });
 
-it("allows an application's own keys, and those of later upstream releases", () => {
+it("allows an application's own keys, and those that are read elsewhere", () => {
   const own = 'label title icon roles pools notes code node score models approvers max_tokens max_stars temperature';
-  const later = `provider_options provider model agent agents owner refuseDuplicates inherit_session_model
-    max_output_tokens_per_call max_steps_ceiling spend_ceiling lock_ttl lock_wait`;
+  const later = 'providers providerOptions owners max_steps_ceiling spend_ceiling lock_ttl lock_wait';
   const extras = Object.fromEntries(`${own} ${later}`.split(/\s+/).map((key) => [key, 'x']));
   const modes = new ModeRegistry({ ...extras, ...onlyMode({ ...extras, subagents: { chat: extras } }) });
   expect(modes.resolve().name).toBe('chat');

@@ -32,6 +32,12 @@ const FACTORIES = [
   ['sessionLockLost', 'session_lock_lost', ['oven']],
   ['invalidArgument', 'invalid_argument', ['flour must be sifted']],
   ['limitExceeded', 'limit_exceeded', ['too much dough']],
+  ['modelStepFailed', 'model_step_failed', ['unknown']],
+  ['attachmentByReference', 'attachment_by_reference', [3, 'a URL']],
+  ['attachmentNotMedia', 'attachment_not_media', [3, 'a string']],
+  ['attachmentEmpty', 'attachment_empty', [3]],
+  ['attachmentWithoutPrompt', 'attachment_without_prompt', []],
+  ['toolPolicyRefused', 'tool_policy_refused', ['no knives']],
 ];
 
 test.each(FACTORIES)('%s gives %s and shows its arguments', (factory, code, args) => {
@@ -70,6 +76,22 @@ test.each(STORES)('an error about a key has it, on the $name', async ({ open }) 
   expect(await rejectsWith('task_not_found', new StoreTaskSource(store, 'hob').requeue('t-1'))).not.toHaveProperty(
     'key',
   );
+});
+
+test("a structured failure carries the model's text and every problem, and its message only the first ten", () => {
+  const problems = Array.from({ length: 12 }, (_, index) => `Problem ${index}.`);
+  const violation = HarnessError.structuredSchemaViolation('{"a":1}', problems);
+  expect(violation).toMatchObject({ code: 'structured_schema_violation', document: '{"a":1}', problems });
+  expect(violation.message).toMatch(/Problem 9\. There are 2 more\.$/);
+
+  const unreadable = HarnessError.structuredUnreadable('Sorry.');
+  expect(unreadable).toMatchObject({ code: 'structured_unreadable', document: 'Sorry.', problems: [] });
+  expect(unreadable.message).not.toContain('Sorry');
+});
+
+test('a failed step has one of two finish reasons', () => {
+  expect(HarnessError.modelStepFailed('error').finishReason).toBe('error');
+  expect(() => HarnessError.modelStepFailed('length')).toThrow(TypeError);
 });
 
 test('runNotPermitted uses the reason as its whole message', () => {

@@ -1,15 +1,28 @@
 // Misspelled keys in the configuration of modes.
 //
-// An application may keep keys of its own there, and later upstream releases define more, so an unknown key is
-// allowed. But a key that was meant to be one of ours would be ignored, and with it a gate or a limit.
+// An application may keep keys of its own there, so an unknown key is allowed. But a key that was meant to be one
+// of ours would be ignored, and with it a gate or a limit.
 import { nearMiss } from '../internal/near-miss.js';
 
 const GATE = 'requires_approval';
 
+/**
+ * The keys whose near misses are refused. `provider`, `provider_options`, `model`, `agent`, `agents` and `owner`
+ * are left out, because their neighbours, such as `models`, are likely to be an application's own.
+ */
 const KNOWN_KEYS = {
-  registry: ['default', 'modes'],
+  registry: ['default', 'modes', 'refuseDuplicates'],
   mode: ['system_prompt', 'tools', 'skills', 'max_steps', 'subagents', GATE],
-  subagent: ['description', 'mode', 'scope', 'max_steps', 'max_cost_usd', 'max_seconds'],
+  subagent: [
+    'description',
+    'mode',
+    'scope',
+    'max_steps',
+    'max_cost_usd',
+    'max_seconds',
+    'max_output_tokens_per_call',
+    'inherit_session_model',
+  ],
 };
 
 /** Other words for a key, which no count of letters would connect with it. */

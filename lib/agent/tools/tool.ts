@@ -2,8 +2,18 @@
 import * as wiring from '../../internal/wiring.js';
 import type { JsonObject } from '../../json.js';
 
-export interface HarnessTool {
+export type ToolTier = 'read_only' | 'write' | 'destructive';
+
+/** What a `ToolPolicy` reads of a tool. */
+export interface ToolDeclaration {
   readonly name: string;
+  /** Where the tool comes from, such as an MCP server. A named provider's tools get its name. */
+  readonly server?: string;
+  /** How much the tool can change. No policy lets a `destructive` one run unasked. */
+  readonly tier?: ToolTier;
+}
+
+export interface HarnessTool extends ToolDeclaration {
   readonly description?: string;
   handle(args: JsonObject): unknown;
 }
@@ -19,4 +29,36 @@ export function checkTool<Tool extends HarnessTool>(tool: Tool, origin: string =
   }
   wiring.callback(`the handle of the tool [${tool.name}]${origin}`, tool.handle);
   return tool;
+}
+
+/**
+ * Tools that came from a provider with no name. They have no server that a policy could list, and what they say
+ * of themselves is not believed.
+ */
+export const ofUnknownOrigin = new WeakSet<object>();
+
+/** The members of `tool` as a plain object, with `changes` in place of its own. */
+export function copyOfTool<Tool extends HarnessTool, Changes extends Pick<HarnessTool, 'handle' | 'server'>>(
+  tool: Tool,
+  changes: Changes,
+): Omit<Tool, keyof Changes> & { name: string } & Changes {
+  const copy = { ...classMembers(tool), ...tool, name: tool.name, description: tool.description, ...changes };
+  if (ofUnknownOrigin.has(tool)) ofUnknownOrigin.add(copy);
+  return copy;
+}
+
+/** The getters and methods that spreading an instance would miss, still bound to it. */
+function classMembers(tool: object): Record<string, unknown> {
+  const members: Record<string, unknown> = {};
+  for (
+    let owner = Object.getPrototypeOf(tool);
+    owner && Object.getPrototypeOf(owner);
+    owner = Object.getPrototypeOf(owner)
+  ) {
+    for (const name of Object.getOwnPropertyNames(owner).filter((member) => member !== 'constructor')) {
+      const value: unknown = Reflect.get(tool, name);
+      members[name] = typeof value === 'function' ? value.bind(tool) : value;
+    }
+  }
+  return members;
 }
