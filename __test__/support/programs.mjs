@@ -24,6 +24,15 @@ function installPythonPort() {
 export const needPhp = requirement('PHP 8.2', aptInstall('php-cli'), () =>
   succeeds('php', '-r', 'exit(PHP_VERSION_ID >= 80200 ? 0 : 1);'),
 );
+/** Debian installs it outside a user's PATH, under a name that has the version. */
+export const phpFpm = () =>
+  `/usr/sbin/php-fpm${execFileSync('php', ['-r', 'echo PHP_MAJOR_VERSION, ".", PHP_MINOR_VERSION;'])}`;
+
+export const needFpm = requirement(
+  'PHP-FPM and a FastCGI client',
+  aptInstall('php-fpm libfcgi-bin'),
+  () => succeeds('sh', '-c', 'command -v php && command -v cgi-fcgi') && succeeds(phpFpm(), '--version'),
+);
 export const needIlluminate = requirement(
   'Illuminate',
   aptInstall('php-illuminate-support php-illuminate-container'),
