@@ -57,8 +57,12 @@ try {
 
 function buildLibrary() {
   const bundled = { outdir: 'dist', bundle: true, platform: 'node', target: 'node20' };
-  require('esbuild').buildSync({ ...bundled, entryPoints: { index: 'lib/index.ts', cli: 'lib/cli/main.ts' } });
+  require('esbuild').buildSync({ ...bundled, entryPoints: ['lib/index.ts'] });
   require('esbuild').buildSync({ ...bundled, entryPoints: ['lib/current.ts'], external: ['./index.js'] });
+  for (const [command, locks] of Object.entries({ cli: 'file', 'current-cli': 'directory' })) {
+    const define = { BUILT_WITH_LOCKS: JSON.stringify(locks) };
+    require('esbuild').buildSync({ ...bundled, entryPoints: { [command]: 'lib/cli/main.ts' }, define });
+  }
   writeModuleOver('index');
   writeModuleOver('current');
 

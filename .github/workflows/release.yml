@@ -1,4 +1,4 @@
-# Builds every binary on its own processor, packs them into one tarball, and tries that tarball on each platform.
+# Builds every binary on its own processor, packs them all into each of two tarballs, and tries both on each platform.
 name: Release
 
 on:
@@ -113,6 +113,7 @@ jobs:
         run: |
           npm pkg delete scripts.prepare
           npm pack
+          node scripts/pack-current.mjs
       - uses: actions/upload-artifact@v7
         with:
           name: package

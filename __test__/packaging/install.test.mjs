@@ -1,23 +1,13 @@
 // Installs the packed tarball into an application outside the checkout, under the name of the package it replaces.
 import { execFile } from 'node:child_process';
-import {
-  cpSync,
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  realpathSync,
-  rmSync,
-  symlinkSync,
-  writeFileSync,
-} from 'node:fs';
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
-import { delimiter, join } from 'node:path';
+import { join } from 'node:path';
 import { promisify } from 'node:util';
 import * as built from 'prism-harness-native';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { bareEnvironment } from '../support/installing.mjs';
 import { PROJECT } from '../support/processes.mjs';
 import { scratchDirectory } from '../support/scratch.mjs';
 
@@ -63,18 +53,6 @@ describe.skipIf(process.platform === 'win32')('the installed tarball', { timeout
   const evaluate = async (type, source, cwd = app) =>
     JSON.parse((await run('node', [`--input-type=${type}`, '-e', source], cwd)).stdout);
 
-  /** An environment whose PATH has no compiler, and that inherits no settings from a surrounding `npm test`. */
-  function bareEnvironment() {
-    const bin = join(root, 'bin');
-    mkdirSync(bin);
-    symlinkSync(process.execPath, join(bin, 'node'));
-    for (const program of ['npm', 'sh']) {
-      const candidates = process.env.PATH.split(delimiter).map((folder) => join(folder, program));
-      symlinkSync(realpathSync(candidates.find((path) => existsSync(path))), join(bin, program));
-    }
-    return { PATH: bin, HOME: root, npm_config_offline: 'true', npm_config_update_notifier: 'false' };
-  }
-
   /** Packs a copy whose build does nothing: `npm pack` builds, and other tests are using dist/. */
   async function pack() {
     const copy = join(root, 'copy');
@@ -92,7 +70,7 @@ describe.skipIf(process.platform === 'win32')('the installed tarball', { timeout
     root = mkdtempSync(join(tmpdir(), 'prism-install-'));
     app = join(root, 'app');
     installed = join(app, 'node_modules', ALIAS);
-    env = bareEnvironment();
+    env = bareEnvironment(root);
     mkdirSync(app);
     writeFileSync(join(app, 'package.json'), JSON.stringify({ dependencies: { [ALIAS]: `file:${await pack()}` } }));
     await run('npm', ['install', '--no-audit', '--no-fund'], app);

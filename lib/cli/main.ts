@@ -6,6 +6,7 @@ import { FileSessionStore } from '../stores/file-session-store.js';
 import { check } from './verbs/check.js';
 import { copy } from './verbs/copy.js';
 import { erase } from './verbs/erase.js';
+import { DEFAULT_LOCKS } from './default-locks.js';
 import { locationsInEnvironment, looksLikeStore, STORE_VARIABLE } from './location.js';
 import { closeStores, settingOptions } from './open.js';
 import { printLines, tolerateClosedPipes, warn } from './output/print.js';
@@ -28,7 +29,7 @@ const COMMON_HELP = `  --json                print JSON, for scripts
   --prefix PREFIX       a database's table prefix, or the whole key prefix on Redis
   --timezone ZONE       the zone of a database's stored times
   --schema NAME         the schema of the tables on PostgreSQL
-  --locks FORM          a directory's locks, as its workers have them: file (the default) or directory
+  --locks FORM          a directory's locks, as its workers have them: file or directory (default: ${DEFAULT_LOCKS})
 
 A store is a directory, sqlite:PATH, postgres://…, mysql://… or redis://…, or env:NAME for the one in that variable.
 If the first store is left out, it is the one in ${STORE_VARIABLE}.

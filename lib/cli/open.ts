@@ -3,6 +3,7 @@ import { existsSync, statSync } from 'node:fs';
 import { FileSessionStore } from '../stores/file-session-store.js';
 import { DatabaseSessionStore, RedisSessionStore } from '../stores/server-stores.js';
 import { kindOf, resolveLocation, sqliteFileOf } from './location.js';
+import { DEFAULT_LOCKS } from './default-locks.js';
 import { OpenStore } from './open-store.js';
 import { createForService } from './service-user.js';
 import { UsageError, type Flags, type Options } from './verb.js';
@@ -61,7 +62,10 @@ function storeAt(location: string, flags: Flags, { role = '', toHold }: Purpose)
       if (location === '') throw new UsageError('the store is empty; give a directory or a URL');
       if (statSync(location, { throwIfNoEntry: false })?.isFile())
         throw new UsageError(`${location} is a file; for a SQLite database write sqlite:${location}`);
-      return new OpenStore(new FileSessionStore(locate(location, 'directory'), { locks: locks ?? 'file' }), location);
+      return new OpenStore(
+        new FileSessionStore(locate(location, 'directory'), { locks: locks ?? DEFAULT_LOCKS }),
+        location,
+      );
     case 'sqlite':
       return new OpenStore(database(), locate(sqliteFileOf(location), 'file'));
     case 'postgres':
