@@ -1,4 +1,12 @@
-import { isAgentId, ModeRegistry, RegistrationCollision, ToolAuthorizer, ToolRegistry } from 'prism-harness-native';
+import {
+  agentCompletionTool,
+  diagnose,
+  isAgentId,
+  ModeRegistry,
+  RegistrationCollision,
+  ToolAuthorizer,
+  ToolRegistry,
+} from 'prism-harness-native';
 import { describe, expect, it } from 'vitest';
 import { rejectsWith, throwsWith } from '../support/refusals.mjs';
 
@@ -187,5 +195,44 @@ describe('ToolAuthorizer', () => {
     ['invalid_argument', null],
   ])("gives %s for an agent's options %j", (code, billing) => {
     throwsWith(code, () => new ToolAuthorizer({ enabled: true, offer: () => true, agents: { billing } }));
+  });
+});
+
+it("a named agent's completion tool needs a call policy, whatever it is called", () => {
+  const authorizer = new ToolAuthorizer({ enabled: true, agents: { billing: { call: () => true } } });
+  const source = { find() {}, release() {} };
+  const factory = agentCompletionTool({ source, task: { id: () => 't-1' }, worker: 'w', authorizer, name: 'finish' });
+  expect([factory(BILLING).name, factory(UNNAMED).name]).toEqual(['finish', 'finish']);
+  throwsWith('unsafe_authorization_configuration', () => factory(SALES));
+});
+
+describe('diagnose', () => {
+  const failures = (subjects) =>
+    diagnose(subjects)
+      .findings.filter(({ ok }) => !ok)
+      .map(({ check }) => check);
+
+  it("holds each agent's modes against its own tools, and needs none for the unnamed agent", () => {
+    const [modes, tools] = [new ModeRegistry(), new ToolRegistry().register(tool('refund'))];
+    modes.forAgent('billing').register('chat', { tools: ['refund'] }, 'app');
+    modes.forAgent('visitor');
+    tools.forAgent('biling').register(tool('refund'), 'app');
+    expect(failures({ modes, tools })).toEqual(['agent:billing:mode:chat', 'agent:biling:modes']);
+
+    const right = new ToolRegistry();
+    right.forAgent('billing').register(tool('refund'), 'app');
+    expect(diagnose({ modes, tools: right }).ok).toBe(true);
+    right.forAgent('billing').register(tool('complete_task'), 'app');
+    const authorizer = new ToolAuthorizer({ enabled: true });
+    expect(failures({ modes, tools: right, authorizer })).toEqual(['agent:billing:authorizer']);
+  });
+
+  it.each([
+    ['agents', 'billing'],
+    ['agent:Billing', { Billing: {} }],
+    ['agent:billing', { billing: { modes: { chat: {} } } }],
+    ['agent:billing:default mode', { billing: { owner: 'app', modes: { audit: {} } } }],
+  ])('fails %s for the agents %j', (check, agents) => {
+    expect(failures({ modes: new ModeRegistry({ modes: { chat: {} }, agents }) })).toEqual([check]);
   });
 });

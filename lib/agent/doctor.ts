@@ -1,8 +1,9 @@
 import * as wiring from '../internal/wiring.js';
-import { messageOf } from '../describe.js';
+import { messageOf, printable } from '../describe.js';
 import type { AgentMode, ModeRegistry } from './modes.js';
 import type { SessionStoreManager } from '../stores/store-manager.js';
 import type { ToolAuthorizer } from './tools/authorizer.js';
+import { checkMayComplete, COMPLETION_TOOL } from './tools/completion-gate.js';
 import { checkGatesAhead } from './tools/gates.js';
 import type { ToolRegistry } from './tools/registry.js';
 
@@ -36,32 +37,80 @@ export function diagnose(subjects: DoctorSubjects): DoctorReport {
   wiring.optionalPart('authorizer', authorizer);
 
   const findings: DoctorFinding[] = [];
-  const examine = (check: string, describe: () => string): void => {
-    try {
-      findings.push({ check, ok: true, detail: describe() });
-    } catch (error) {
-      findings.push({ check, ok: false, detail: messageOf(error) });
-    }
-  };
-
-  if (stores) examine('stores', () => describeStores(stores));
-  if (authorizer)
-    examine('authorizer', () => (authorizer.enabled ? 'enabled' : 'DISABLED, so no policy limits the tools of a mode'));
-  if (modes?.names().length === 0) {
-    examine('modes', () => {
-      // A misspelled `modes` key is the likeliest reason.
-      modes.checkOwnKeys();
-      throw new Error('there are none');
-    });
-  } else if (modes) {
-    for (const name of modes.names()) examine(`mode:${name}`, () => describeMode(modes.resolve(name), tools));
-    examine('default mode', () => modes.resolve().name);
+  if (stores) findings.push(examine('stores', () => describeStores(stores)));
+  if (authorizer) findings.push(examine('authorizer', () => describeAuthorizer(authorizer)));
+  if (modes) {
+    const ofAgents = examineAgents(modes, tools, authorizer);
+    // An application whose agents all have names needs no modes for the unnamed one.
+    if (modes.names().length > 0 || ofAgents.length === 0) findings.push(...examineModes(modes, tools));
+    findings.push(...ofAgents);
   }
 
   const problems = findings.filter(({ ok }) => !ok).length;
   const headline = problems === 0 ? 'The configuration is consistent.' : `${problems} problem(s) in the configuration.`;
   const lines = findings.map(({ check, ok, detail }) => `  ${ok ? 'ok  ' : 'FAIL'} ${check}: ${detail}`);
   return { findings, problems, ok: problems === 0, summary: () => [headline, ...lines].join('\n') };
+}
+
+function examine(check: string, describe: () => string): DoctorFinding {
+  try {
+    return { check, ok: true, detail: describe() };
+  } catch (error) {
+    return failed(check, error);
+  }
+}
+
+function failed(check: string, error: unknown): DoctorFinding {
+  return { check, ok: false, detail: messageOf(error) };
+}
+
+function examineModes(modes: ModeRegistry, tools: ToolRegistry | undefined): DoctorFinding[] {
+  if (modes.names().length === 0) {
+    const none = examine('modes', () => {
+      // A misspelled `modes` key is the likeliest reason.
+      modes.checkOwnKeys();
+      throw new Error('there are none');
+    });
+    return [none];
+  }
+  const ofModes = modes.names().map((name) => examine(`mode:${name}`, () => describeMode(modes.resolve(name), tools)));
+  return [...ofModes, examine('default mode', () => modes.resolve().name)];
+}
+
+/** An agent that has tools and no modes is examined too, since its id is most likely misspelled in one place. */
+function examineAgents(
+  modes: ModeRegistry,
+  tools: ToolRegistry | undefined,
+  authorizer: ToolAuthorizer | undefined,
+): DoctorFinding[] {
+  let agents: string[];
+  try {
+    // A stand-in for a registry need not know of agents.
+    agents = [...new Set([...(modes.agentIds?.() ?? []), ...(tools?.agentIds?.() ?? [])])];
+  } catch (error) {
+    return [failed('agents', error)];
+  }
+
+  return agents.flatMap((agent) => {
+    try {
+      const ownTools = tools?.forAgent(agent);
+      const findings = examineModes(modes.forAgent(agent), ownTools);
+      if (authorizer)
+        findings.push(examine('authorizer', () => describeAgentAuthorizer(authorizer.forAgent(agent), ownTools)));
+      return findings.map(({ check, ok, detail }) => ({ check: `agent:${agent}:${check}`, ok, detail }));
+    } catch (error) {
+      return [failed(printable(`agent:${agent}`), error)];
+    }
+  });
+}
+
+function describeAuthorizer(authorizer: ToolAuthorizer): string {
+  return authorizer.enabled ? 'enabled' : 'DISABLED, so no policy limits the tools of a mode';
+}
+
+function describeAgentAuthorizer(authorizer: ToolAuthorizer, tools: ToolRegistry | undefined): string {
+  if (tools?.names().includes(COMPLETION_TOOL)) checkMayComplete(COMPLETION_TOOL, authorizer);
+  return describeAuthorizer(authorizer);
 }
 
 function describeStores(stores: SessionStoreManager): string {

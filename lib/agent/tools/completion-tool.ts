@@ -3,6 +3,8 @@ import * as wiring from '../../internal/wiring.js';
 import { HarnessError } from '../../errors.js';
 import type { JsonObject } from '../../json.js';
 import { authorizedTool, type ToolAuthorizer } from './authorizer.js';
+import { checkMayComplete, COMPLETION_TOOL } from './completion-gate.js';
+import { agentOf } from './registration.js';
 import type { ToolFactory } from './registry.js';
 import type { AgentTask, AgentTaskSource, LeasedAgentTask } from '../../tasks/agent-task.js';
 import { isTerminalState, type TaskOutcome } from '../../tasks/record.js';
@@ -20,7 +22,7 @@ export interface CompletionToolOptions {
 /** A tool with which the model can finish the one task that `worker` holds. Nothing registers it for you. */
 export function agentCompletionTool(options: CompletionToolOptions): ToolFactory {
   wiring.settings('options', options);
-  const { source, task, worker, authorizer, name = 'complete_task' } = options;
+  const { source, task, worker, authorizer, name = COMPLETION_TOOL } = options;
   wiring.part('taskSource', source, 'source');
   wiring.part('task', task);
   check.text('worker', worker);
@@ -35,7 +37,11 @@ export function agentCompletionTool(options: CompletionToolOptions): ToolFactory
     return { id: task.id(), state: outcome };
   };
   const description = `Finishes the task [${task.id()}] for good. Pass outcome "done" if the work is complete, or "failed" if it cannot be.`;
-  return (session) => authorizedTool({ name, description, handle }, session, authorizer);
+  return (session) => {
+    const agent = agentOf(session);
+    if (agent !== null) checkMayComplete(name, authorizer.forAgent(agent));
+    return authorizedTool({ name, description, handle }, session, authorizer);
+  };
 }
 
 /** An application's own source may check nothing, and a holder that cannot be read is not this worker. */

@@ -152,6 +152,11 @@ export class ToolRegistry {
     return [...own, ...[...this.#agents.values()].flatMap((tools) => tools.declarations())];
   }
 
+  /** The other agents that have anything registered. A named agent's registry lists none. @internal */
+  agentIds(): string[] {
+    return [...this.#agents].filter(([, tools]) => tools.names().length > 0 || tools.hasProviders).map(([id]) => id);
+  }
+
   /** @internal */
   get hasProviders(): boolean {
     return this.#providers.size > 0;
