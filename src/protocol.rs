@@ -17,7 +17,7 @@ use crate::json::Text;
 use crate::key::SessionAddress;
 use crate::rules::conversation::view;
 use crate::rules::tasks::TaskState;
-use crate::rules::turn::{Answered, Effect, Input, Opening, Question, Start, Status};
+use crate::rules::turn::{Answered, Input, Opening, Output, Question, Start, Status};
 use crate::rules::{Answer, Document, Kind, Operation};
 use crate::storage::admin::{AdminRequest, Entry, Leftover, ListedKey};
 
@@ -120,7 +120,7 @@ fn declares_every_type() {
     all.visit::<view::Item>();
     all.visit::<Start>();
     all.visit::<Input>();
-    all.visit::<Effect>();
+    all.visit::<Output>();
     all.visit::<Error>();
     if let Some(path) = env::var_os("PRISM_PROTOCOL_FILE") {
         fs::write(path, all.by_name.into_values().collect::<Vec<_>>().join("\n")).unwrap();

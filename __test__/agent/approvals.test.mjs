@@ -62,7 +62,8 @@ describe.each(STORES)('approvals on the $name', ({ open }) => {
     const { send, session, ran } = await parked([REFUND], calling(other));
     await recordApproval(session, 'a', true);
     const [waiting] = (await send('')).pendingApprovals;
-    expect(waiting).toEqual({ id: other.id === 'a' ? FRESH : other.id, tool: other.name, arguments: other.arguments });
+    const ids = other.id === 'a' ? { id: FRESH, toolCallId: 'a' } : { id: other.id };
+    expect(waiting).toEqual({ ...ids, tool: other.name, arguments: other.arguments });
     expect((await send('')).finishReason).toBe('awaiting_approval');
     expect(ran).toHaveLength(1);
 
@@ -76,7 +77,7 @@ describe.each(STORES)('approvals on the $name', ({ open }) => {
     await recordApproval(session, 'a', true);
     await send('');
     script.push(calling(REFUND));
-    expect((await send('once more')).pendingApprovals).toEqual([{ ...WAITING, id: FRESH }]);
+    expect((await send('once more')).pendingApprovals).toEqual([{ ...WAITING, id: FRESH, toolCallId: 'a' }]);
     expect(ran).toHaveLength(1);
   });
 

@@ -83,7 +83,6 @@ describe.each(STORES)('on the $name', ({ open }) => {
 
   describe('a thread of a later release or of PHP', () => {
     it.each([
-      ['parked there under a shared id', [{ ...LATER_STEP, tool_calls: [call('a', 'lookup'), call('a', 'refund')] }]],
       ['parked here and answered there under an unknown id', [OLD_STEP, request(WAITING), LATER_ANSWER]],
       [
         'approved here and started there',
@@ -108,18 +107,58 @@ describe.each(STORES)('on the $name', ({ open }) => {
       ['text', { ...LATER_STEP, tool_calls: [call('a', 'refund', '{"order":1}')] }],
     ])('lists a call whose arguments are %s, and finishes it once denied', async (_, step) => {
       const { send, session, ran, messages } = await holding([PROMPT, step]);
-      expect(await session.pendingApprovals()).toEqual([{ id: 'apr_5c', tool: 'refund', arguments: { order: 1 } }]);
+      expect(await session.pendingApprovals()).toEqual([
+        { id: 'apr_5c', toolCallId: 'a', tool: 'refund', arguments: { order: 1 } },
+      ]);
       await recordApproval(session, 'apr_5c', false);
       expect((await send('')).text).toBe('done');
       expect((await messages())[2].tool_approval_responses).toMatchObject([{ approval_id: 'apr_5c', approved: false }]);
       expect(ran).toEqual([]);
     });
 
-    it('leaves an approved call to a runtime that may have started it without saying so', async () => {
-      const { send, session, ran, messages } = await holding([PROMPT, LATER_STEP, LATER_ANSWER]);
-      for (const prompt of ['', 'hello']) await expect(send(prompt)).rejects.toEqual(withCode('parked_elsewhere'));
-      expect([ran, await session.run(), await session.pendingApprovals()]).toEqual([[], null, []]);
-      expect(await messages()).toHaveLength(3);
+    describe('that records no starts', () => {
+      /** The release parks under the run `parked`, and stores the answer under its last run. */
+      async function approvedThere() {
+        const shop = await agent({ store: open() });
+        await shop.session.beginRun('parked', 'shop', 'p', 'm');
+        await shop.session.thread().record([PROMPT, LATER_STEP, LATER_ANSWER], 'parked');
+        return shop;
+      }
+
+      it('runs an approved call if no run has begun since the answer', async () => {
+        const { send, ran } = await approvedThere();
+        await send('');
+        expect(ran).toEqual([['refund', { order: 1 }]]);
+      });
+
+      it.each([
+        ['a later run has not ended', (session) => session.beginRun('died', 'shop', 'p', 'm')],
+        ['a later run has failed', async (s) => (await s.beginRun('r', 'shop', 'p', 'm')).failRun('r', 'no')],
+        ['the record of runs is gone', async (session) => (await session.forget()).usingMode('shop')],
+      ])('records an approved call as interrupted if %s', async (_, happen) => {
+        const { send, session, ran, requests } = await approvedThere();
+        await happen(session);
+        await send('');
+        expect(ran).toEqual([]);
+        expect(requests[0].messages.at(-1).result).toContain('interrupted');
+      });
+
+      it('runs a call that was approved here, with no record of runs', async () => {
+        const { send, session, ran } = await holding([PROMPT, LATER_STEP]);
+        await recordApproval(session, 'apr_5c', true);
+        await send('');
+        expect(ran).toHaveLength(1);
+      });
+    });
+
+    it('stores an approval under a shared id as a denial', async () => {
+      const step = { ...LATER_STEP, tool_calls: [call('a', 'lookup'), call('a', 'refund')] };
+      const looked = batch({ tool_results: [{ tool_call_id: 'a', tool_name: 'lookup', result: 'found' }] });
+      const { send, session, ran, messages } = await holding([PROMPT, step, looked]);
+      expect(await session.pendingApprovals()).toMatchObject([{ id: 'apr_5c', tool: 'refund' }]);
+      await recordApproval(session, 'apr_5c', true);
+      expect((await messages())[3].tool_approval_responses).toMatchObject([{ approved: false }]);
+      expect([(await send('')).text, ran]).toEqual(['done', []]);
     });
 
     it.each([

@@ -18,7 +18,9 @@ describe.each(STORES)('on the $name', ({ open }) => {
     if (clears) await session.thread().clear();
 
     const { pendingApprovals } = await send('Refund $5,000.');
-    expect(pendingApprovals).toEqual([{ id: FRESH, tool: 'refund', arguments: { cents: 500_000 } }]);
+    expect(pendingApprovals).toEqual([
+      { id: FRESH, toolCallId: 'call_0', tool: 'refund', arguments: { cents: 500_000 } },
+    ]);
     const retried = await recordApproval(session, 'call_0', true).catch(({ code }) => code);
     expect(retried).toBe(clears ? 'approval_not_pending' : undefined);
     expect((await send('')).pendingApprovals).toEqual(pendingApprovals);

@@ -102,3 +102,12 @@ export function expectPaired(messages) {
   }
   expect(open).toEqual([]);
 }
+
+/** Reads a stream of steps to its end. `steps` keeps those that came before an error. */
+export async function readAll(stream, steps = []) {
+  for (;;) {
+    const { done, value } = await stream.next();
+    if (done) return { steps, response: value };
+    steps.push(value);
+  }
+}

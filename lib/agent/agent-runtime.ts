@@ -1,63 +1,41 @@
-import * as check from '../internal/arguments.js';
 import * as wiring from '../internal/wiring.js';
-import { messageOf } from '../describe.js';
-import type { HarnessEvents } from './events.js';
-import type { ModeRegistry } from './modes.js';
+import type { JsonObject } from '../json.js';
 import type { Session } from '../session/session.js';
-import type { ToolAuthorizer } from './tools/authorizer.js';
-import type { ToolRegistry } from './tools/registry.js';
-import type { PendingApproval } from '../thread/approvals.js';
-import type { LlmClient } from './llm.js';
+import { checkDecisions, recordDecisions, type ApprovalDecision } from './approvals.js';
+import type { AgentMode } from './modes.js';
+import type { AgentResponse, StructuredAgentResponse } from './response.js';
+import { Run } from './run.js';
 import type { RunContext } from './run-context.js';
-import { setTurnContext } from './turn-context.js';
-import { openTurn, type FinishedTurn, type TurnRequest } from './turn-opening.js';
-import { Turn } from './turn.js';
-
-export interface AgentRuntimeOptions {
-  client: LlmClient;
-  modes: ModeRegistry;
-  tools: ToolRegistry;
-  authorizer?: ToolAuthorizer;
-  events?: HarnessEvents;
-  /** Whose rows and approval ids to write: 0.0.0's, or 0.11's and PHP's. The default is that of the entry point. */
-  protocol?: 'classic' | 'current';
-  /** How long `send` waits for the session's current turn before `session_locked`. Default 30. */
-  lockWaitSeconds?: number;
-  /** The ttl of the turn's lock. On a store that does not renew its locks, it must outlast the turn. Default 300. */
-  lockTtlSeconds?: number;
-}
-
-export interface AgentResponse {
-  runId: string;
-  text: string;
-  /** Of the whole tree of runs, resumes included. */
-  steps: number;
-  /** The names of the tools that ran, in order. */
-  toolCalls: readonly string[];
-  /** The model's, or `awaiting_approval`, or `budget_exhausted`. */
-  finishReason: string;
-  pendingApprovals: readonly PendingApproval[];
-  /** Why the budget or a cancel stopped the run. */
-  stoppedBecause: string | null;
-}
+import { checkOptions, setupFor, type AgentRuntimeOptions } from './runtime-options.js';
+import { streamOf } from './steps/stream.js';
+import type { RunStep } from './steps/types.js';
+import { Toolbox, type EffectiveTool } from './toolbox.js';
+import { ToolPolicy } from './tools/policy.js';
+import { agentOf } from './tools/registration.js';
+import { checkSchema, requestOf, type TurnRequest } from './turn-request.js';
 
 /** Runs turns: asks the model, runs its tools or waits for approval, and records all of it. */
 export class AgentRuntime {
   readonly #options: AgentRuntimeOptions;
-  readonly #lockWaitSeconds: number;
-  /** @internal */
-  readonly lockTtlSeconds: number;
+  #toolPolicy: ToolPolicy | undefined;
 
   constructor(options: AgentRuntimeOptions) {
-    wiring.settings('options', options);
-    wiring.callback('client', options.client);
-    wiring.part('modes', options.modes);
-    wiring.part('tools', options.tools);
-    wiring.optionalPart('authorizer', options.authorizer);
-    wiring.optionalPart('events', options.events);
-    this.#options = { ...options };
-    this.#lockWaitSeconds = check.number('lockWaitSeconds', options.lockWaitSeconds ?? 30);
-    this.lockTtlSeconds = check.number('lockTtlSeconds', options.lockTtlSeconds ?? 300);
+    this.#options = checkOptions(options);
+    if (options.toolPolicy !== undefined) this.setToolPolicy(options.toolPolicy);
+  }
+
+  get protocol(): 'classic' | 'current' {
+    return this.#options.protocol ?? 'classic';
+  }
+
+  get toolPolicy(): ToolPolicy {
+    return this.#toolPolicy ?? ToolPolicy.none();
+  }
+
+  /** Holds from the next tool call. A call that already waits for a person goes on waiting. */
+  setToolPolicy(policy: ToolPolicy): void {
+    if (!(policy instanceof ToolPolicy)) throw new TypeError('toolPolicy must be a ToolPolicy.');
+    this.#toolPolicy = ToolPolicy.fromJson(policy.toJSON(), this.#options.tools.declarations());
   }
 
   /**
@@ -70,75 +48,78 @@ export class AgentRuntime {
     prompt: string,
     toolNames?: readonly string[],
     context?: RunContext,
+    attachments?: readonly unknown[],
   ): Promise<AgentResponse> {
+    return this.#run(requestOf(session, prompt, { toolNames, context, attachments }));
+  }
+
+  /** A turn whose answer is a document. The client is given the schema, and what it parses is checked against it. */
+  async sendStructured(
+    session: Session,
+    prompt: string,
+    schema: Readonly<JsonObject>,
+    toolNames?: readonly string[],
+    context?: RunContext,
+    attachments?: readonly unknown[],
+  ): Promise<StructuredAgentResponse> {
+    const request = requestOf(session, prompt, { toolNames, context, attachments });
+    return this.#run({ ...request, schema: checkSchema(schema) }) as Promise<StructuredAgentResponse>;
+  }
+
+  /** The same turn as `send`, step by step. It starts at the first read, and then ends with or without a reader. */
+  streamSteps(
+    session: Session,
+    prompt: string,
+    toolNames?: readonly string[],
+    context?: RunContext,
+    attachments?: readonly unknown[],
+  ): AsyncGenerator<RunStep, AgentResponse, undefined> {
+    return streamOf(async (sink) =>
+      this.#run({ ...requestOf(session, prompt, { toolNames, context, attachments }), sink }),
+    );
+  }
+
+  /** Stores the decisions, and streams the rest of the run that parked. Check first that the person may answer. */
+  streamDecision(
+    session: Session,
+    decisions: readonly ApprovalDecision[],
+    context?: RunContext,
+  ): AsyncGenerator<RunStep, AgentResponse, undefined> {
+    const request = { ...requestOf(session, '', { context }), decisions: checkDecisions(decisions) };
+    return streamOf((sink) => this.#run({ ...request, sink }));
+  }
+
+  /** `recordApproval`, once any turn that is running has ended. */
+  async decide(session: Session, approvalId: string, approved: boolean, reason: string | null = null): Promise<void> {
     wiring.part('session', session);
-    wiring.optionalPart('context', context);
-    const request = {
-      session,
-      runId: crypto.randomUUID(),
-      prompt: check.text('prompt', prompt),
-      toolNames:
-        toolNames === undefined || toolNames === null ? undefined : check.list('toolNames', toolNames, check.text),
-      context,
-    };
-    return session.hold('turn', () => this.#run(request), this.lockTtlSeconds, this.#lockWaitSeconds);
+    const decisions = checkDecisions([{ approvalId, approved, reason }]);
+    const { lockTtlSeconds, lockWaitSeconds } = setupFor(this.#options, agentOf(session));
+    await session.lock(() => recordDecisions(session, decisions), lockTtlSeconds, lockWaitSeconds);
   }
 
-  async #run(request: TurnRequest): Promise<AgentResponse> {
-    const { session, runId } = request;
-    const { events } = this.#options;
-    const opened = await openTurn(this.#options.modes, request);
-    if ('answer' in opened) return repeatOf(opened);
-
-    const turn = new Turn(this.#options, request, opened);
-    const { toolCalls } = turn;
-    const { context } = opened;
-    const { ledger, rootRunId, depth } = context;
-    const { mode, provider, model } = opened.settings;
-    const facts = (): { runId: string; sessionKey: string; at: string } => ({
-      runId,
-      sessionKey: session.key(),
-      at: new Date().toISOString(),
-    });
-    setTurnContext(context);
-
-    await session.beginRun(runId, mode, provider, model);
-    events?.emit({ type: 'run.started', ...facts(), mode, provider, model, rootRunId, depth });
-    try {
-      const ending = await turn.run();
-      const { finishReason } = ending;
-      if (ending.pendingApprovals.length === 0) {
-        await session.completeRun(runId, finishReason, toolCalls);
-        const costUsd = ledger.unmeteredRuns > 0 ? null : ledger.costUsd;
-        events?.emit({
-          type: 'run.finished',
-          ...facts(),
-          finishReason,
-          toolCalls: [...toolCalls],
-          steps: ledger.steps,
-          costUsd,
-        });
-      }
-      return { runId, steps: ledger.steps, toolCalls, ...ending };
-    } catch (error) {
-      const failure = messageOf(error);
-      // The store may be what failed, and its second error must not hide the first.
-      await session.failRun(runId, failure).catch(() => {});
-      events?.emit({ type: 'run.failed', ...facts(), failure, steps: ledger.steps });
-      throw error;
-    }
+  /** The mode that the session's next turn would run in. */
+  async modeOf(session: Session): Promise<AgentMode> {
+    wiring.part('session', session);
+    return setupFor(this.#options, agentOf(session)).modes.resolve(await session.mode());
   }
-}
 
-/** A resume may be retried, or race another. It then finds the turn over, and takes no step of its own. */
-function repeatOf({ answer, runId }: FinishedTurn): AgentResponse {
-  return {
-    runId,
-    text: answer,
-    steps: 0,
-    toolCalls: [],
-    finishReason: 'stop',
-    pendingApprovals: [],
-    stoppedBecause: null,
-  };
+  /** The tools that a turn would offer. It calls no model and no tool, and writes nothing. */
+  async effectiveTools(session: Session, modeName?: string): Promise<EffectiveTool[]> {
+    wiring.part('session', session);
+    const setup = setupFor(this.#options, agentOf(session));
+    const mode = setup.modes.resolve(modeName ?? (await session.mode()));
+    return Toolbox.describe(setup, session, mode);
+  }
+
+  /** @internal */
+  get lockTtlSeconds(): number {
+    return setupFor(this.#options, null).lockTtlSeconds;
+  }
+
+  #run(request: TurnRequest): Promise<AgentResponse> {
+    const setup = setupFor(this.#options, agentOf(request.session));
+    const run = (): Promise<AgentResponse> => Run.perform(setup, request, () => this.#toolPolicy);
+    const kind = request.sink === undefined ? 'turn' : 'stream';
+    return request.session.hold(kind, run, setup.lockTtlSeconds, setup.lockWaitSeconds);
+  }
 }

@@ -3,6 +3,7 @@
 // An answer is judged against the thread as it was read, so it is stored only if nothing has been added since.
 // Answers given at once would each make all the others try again. So while one append is in flight, this process's
 // further answers for that session gather, and go together in the next.
+import { shown } from '../describe.js';
 import { HarnessError } from '../errors.js';
 import * as check from '../internal/arguments.js';
 import { engineOf } from '../internal/engine-of.js';
@@ -10,7 +11,14 @@ import { enclosingLocks } from '../internal/held-locks.js';
 import type { Decision } from '../internal/protocol.js';
 import * as wiring from '../internal/wiring.js';
 import type { Session } from '../session/session.js';
-import { askOfTail, decide, PROTOCOL } from '../thread/decisions.js';
+import { askOfTail, decide } from '../thread/decisions.js';
+
+export interface ApprovalDecision {
+  /** The `id` of a pending approval. */
+  approvalId: string;
+  approved: boolean;
+  reason?: string | null;
+}
 
 /** For each answer, why it is refused, or null. */
 type Refusals = (string | null)[];
@@ -46,6 +54,32 @@ export async function recordApproval(
   if (typeof refusal === 'string') throw HarnessError.approvalNotPending(approvalId, refusal);
 }
 
+/** Stores several answers together. If any is refused, none is stored. */
+export async function recordDecisions(session: Session, decisions: readonly ApprovalDecision[]): Promise<void> {
+  wiring.part('session', session);
+  const checked = checkDecisions(decisions);
+  const refusals = await store(session, checked, { allOrNone: true });
+  const index = refusals.findIndex((refusal) => refusal !== null);
+  if (index >= 0) throw HarnessError.approvalNotPending(checked[index]!.approvalId, refusals[index]!);
+}
+
+/** 0.11 throws `TypeError` for these, and its users catch that. @internal */
+export function checkDecisions(decisions: unknown): Decision[] {
+  if (!Array.isArray(decisions) || decisions.length === 0) {
+    throw new TypeError(`decisions must be a list of one or more, not ${shown(decisions)}.`);
+  }
+  return Array.from(decisions, (decision: Partial<ApprovalDecision> | null) => {
+    const { approvalId, approved, reason = null } = decision ?? {};
+    const hasId = typeof approvalId === 'string' && approvalId !== '';
+    if (!hasId || typeof approved !== 'boolean' || (reason !== null && typeof reason !== 'string')) {
+      throw new TypeError(
+        'Each decision needs an approvalId, approved as true or false, and text or null as its reason.',
+      );
+    }
+    return { approvalId, approved, reason };
+  });
+}
+
 async function storeInBatch(session: Session, decision: Decision): Promise<string | null | undefined> {
   const { identity } = engineOf(session.durableStore);
   // Two owners can have one key, when an id or a scope has a colon in it.
@@ -76,13 +110,14 @@ function openBatch(session: Session, previous: Batch | undefined): Batch {
   return batch;
 }
 
-async function store(session: Session, decisions: Decision[]): Promise<Refusals> {
+async function store(session: Session, decisions: Decision[], { allOrNone = false } = {}): Promise<Refusals> {
   const thread = session.thread();
   const runId = (await session.run())?.id ?? null;
   for (;;) {
-    const { rows, ifLast, refusals } = await askOfTail(thread, (window) =>
-      decide({ answers: { protocol: PROTOCOL, window, decisions } }),
+    const { rows, ifLast, marked, refusals } = await askOfTail(thread, (window) =>
+      decide({ answers: { window, decisions } }),
     );
-    if (rows.length === 0 || (await thread.recordIf(ifLast, rows, runId)) !== null) return refusals;
+    if (rows.length === 0 || (allOrNone && refusals.some((refusal) => refusal !== null))) return refusals;
+    if ((await thread.recordIf(ifLast, rows, runId, { marked })) !== null) return refusals;
   }
 }

@@ -1,3 +1,4 @@
+import type { Protocol } from '../internal/protocol.js';
 import type { JsonObject } from '../json.js';
 import { askOfTail } from '../thread/decisions.js';
 import { entryId, type Thread, type ThreadMessage } from '../thread/thread.js';
@@ -6,17 +7,19 @@ import { ModelView } from './model-view.js';
 /** A thread as one turn knows it. It is read once, and only ever grows. */
 export class Conversation {
   readonly #thread: Thread;
-  readonly #view = new ModelView();
+  readonly #view: ModelView;
 
   private constructor(
     thread: Thread,
     readonly entries: ThreadMessage[],
+    protocol: Protocol,
   ) {
     this.#thread = thread;
+    this.#view = new ModelView(protocol);
   }
 
-  static async read(thread: Thread): Promise<Conversation> {
-    return new Conversation(thread, await thread.messages());
+  static async read(thread: Thread, protocol: Protocol): Promise<Conversation> {
+    return new Conversation(thread, await thread.messages(), protocol);
   }
 
   /** Null if the thread's last entry is not `ifLast`. */

@@ -1,8 +1,14 @@
 import * as wiring from '../internal/wiring.js';
 import { messageOf, printable } from '../describe.js';
 import type { JsonObject } from '../json.js';
+import type { RunStep } from './steps/types.js';
 
-interface RunEvent {
+export interface HarnessAgentTag {
+  /** Present if the session is a named agent's. */
+  harnessAgent?: string;
+}
+
+interface RunEvent extends HarnessAgentTag {
   runId: string;
   sessionKey: string;
   /** An ISO time. */
@@ -16,6 +22,19 @@ export interface RunStarted extends RunEvent {
   model: string;
   rootRunId: string;
   depth: number;
+}
+
+/** `streamDecision` is continuing a parked run, under that run's id. */
+export interface RunResumed extends Omit<RunStarted, 'type'> {
+  type: 'run.resumed';
+}
+
+/** Emitted only with `stepEvents`. */
+export interface RunStepped extends Omit<RunEvent, 'at'> {
+  type: 'run.stepped';
+  parentRunId: string | null;
+  rootRunId: string;
+  step: RunStep;
 }
 
 export interface RunFinished extends RunEvent {
@@ -34,7 +53,41 @@ export interface RunFailed extends RunEvent {
   steps: number;
 }
 
-export type HarnessEvent = RunStarted | RunFinished | RunFailed;
+/** What was decided about a call to a gated tool. */
+export interface ToolDecisionEvent {
+  runId: string;
+  sessionKey: string;
+  policyRevision: string;
+  server: string | null;
+  tool: string;
+  /** See `argsDigest()`. */
+  argsDigest: string;
+  decidedBy: 'policy' | 'person';
+  harnessAgent: string | null;
+}
+
+export interface ToolAutoAllowed extends ToolDecisionEvent {
+  type: 'tool_auto_allowed';
+}
+
+export interface ToolApprovalAsked extends ToolDecisionEvent {
+  type: 'tool_approval_asked';
+}
+
+export interface ToolApproved extends ToolDecisionEvent {
+  type: 'tool_approved';
+}
+
+export interface ToolDenied extends ToolDecisionEvent {
+  type: 'tool_denied';
+}
+
+export interface ToolApprovalExpired extends ToolDecisionEvent {
+  type: 'tool_approval_expired';
+}
+
+export type ToolDecision = ToolAutoAllowed | ToolApprovalAsked | ToolApproved | ToolDenied | ToolApprovalExpired;
+export type HarnessEvent = RunStarted | RunResumed | RunStepped | RunFinished | RunFailed | ToolDecision;
 export type HarnessListener = (event: HarnessEvent) => void;
 
 /** Synchronous delivery, in order. A listener that fails gives a process warning and cannot break a run. */

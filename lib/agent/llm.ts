@@ -1,7 +1,8 @@
 // What the runtime needs from a model.
 import * as check from '../internal/arguments.js';
-import type { ModelResponse } from '../internal/protocol.js';
+import type { Gate, ModelResponse } from '../internal/protocol.js';
 import type { JsonObject, JsonValue } from '../json.js';
+import type { ToolCallInput } from '../thread/rows.js';
 import type { HarnessTool } from './tools/registry.js';
 
 export interface LlmRequest {
@@ -11,23 +12,29 @@ export interface LlmRequest {
   tools: readonly HarnessTool[];
   provider: string;
   model: string;
+  /** The mode's `provider_options`, or `{}`. */
+  providerOptions: Readonly<JsonObject>;
+  /** Present in a structured turn. The client returns the parsed answer as `structured`. */
+  schema?: Readonly<JsonObject>;
+  /** Present if the budget or the runtime's `config` sets one. */
+  maxOutputTokens?: number;
 }
 
-export interface LlmToolCall {
-  id: string;
-  name: string;
-  arguments: JsonObject;
-}
+export interface LlmToolCall extends ToolCallInput {}
 
 export interface LlmResponse {
   /** Null or absent is taken as `''`. */
   text: string;
-  /** Stored with any further properties that they have, such as a provider's signature. */
+  /** The classic protocol also stores any further properties that they have. */
   toolCalls?: readonly LlmToolCall[];
   /** The provider's own word. After `error`, `unknown` or `length` no tool runs. */
   finishReason: string;
   /** Null or absent is unknown, which is not the same as free. */
   costUsd?: number | null;
+  /** What the provider needs sent back, such as `thinking`. It is stored as the message's `additional_content`. */
+  additionalContent?: Readonly<JsonObject>;
+  /** In a structured turn, the document in `text`, or null if there is none. */
+  structured?: JsonValue | null;
 }
 
 export type LlmClient = (request: LlmRequest) => Promise<LlmResponse>;
@@ -36,10 +43,22 @@ export type LlmClient = (request: LlmRequest) => Promise<LlmResponse>;
 const MAX_ARGUMENT_DEPTH = 512;
 
 /** A call with no id or name could never be given its result, so it is refused before it is stored. @internal */
-export function readResponse(response: LlmResponse): ModelResponse {
+export function readResponse(
+  response: LlmResponse,
+  gateOf: (tool: string) => Gate,
+  isStructured: boolean,
+): ModelResponse {
   check.object("the model's response", response);
   const calls = check.list("the model's toolCalls", response.toolCalls ?? [], check.object);
+  let additionalContent = response.additionalContent ?? null;
+  // PHP writes an empty map as `[]`, and a client may hand back what it was given.
+  if (Array.isArray(additionalContent) && additionalContent.length === 0) additionalContent = null;
+  if (additionalContent !== null) check.object("the model's additionalContent", additionalContent);
+  if (isStructured && calls.length === 0) {
+    additionalContent = { ...additionalContent, structured: response.structured ?? null };
+  }
   return {
+    additionalContent,
     text: check.text("the model's text", response.text ?? ''),
     finishReason: String(response.finishReason ?? 'stop'),
     calls: calls.map(({ id, name, arguments: given = null, ...providerState }) => ({
@@ -48,6 +67,7 @@ export function readResponse(response: LlmResponse): ModelResponse {
       // JSON would quietly change such a value, so the rules are given one that they refuse.
       arguments: survivesJson(given, 0) ? (given as JsonValue) : false,
       providerState,
+      gate: gateOf(name as string),
     })),
   };
 }

@@ -2,10 +2,12 @@
 //
 // src/rules/conversation/view.rs decides what they are. But sending a long thread there would cost more than the
 // rest of a turn, and nearly every step needs nothing done to it. So this file keeps back what is plainly in order:
-// a message that is not about tools, and a step whose calls are directly followed by their results. It is the only
-// TypeScript that looks inside a message, and whatever it is unsure of goes to Rust, once in a turn.
+// a message that is not about tools, and a step whose calls are directly followed by their results. Whatever it is
+// unsure of goes to Rust, once in a turn.
+import type { Protocol } from '../internal/protocol.js';
 import type { JsonObject } from '../json.js';
 import { decide } from '../thread/decisions.js';
+import { threadView } from '../thread/rows.js';
 import type { ThreadMessage } from '../thread/thread.js';
 
 type Entries = readonly ThreadMessage[];
@@ -21,31 +23,34 @@ export class ModelView {
   #settled: JsonObject[] = [];
   #end = 0;
 
+  constructor(readonly protocol: Protocol) {}
+
   /** `entries` must start with those of the previous call. */
   of(entries: Entries): JsonObject[] {
     let lastStep = entries.length - 1;
     while (lastStep > this.#end && callsOf(entries[lastStep]!.message) === undefined) lastStep -= 1;
     if (lastStep > this.#end) {
-      this.#settled = this.#settled.concat(view(entries, this.#end, lastStep));
+      this.#settled = this.#settled.concat(view(this.protocol, entries, this.#end, lastStep));
       this.#end = lastStep;
     }
-    return this.#settled.concat(view(entries, this.#end, entries.length));
+    return this.#settled.concat(view(this.protocol, entries, this.#end, entries.length));
   }
 }
 
-function view(entries: Entries, start: number, end: number): JsonObject[] {
-  const runs = runsOf(entries, start, end);
+function view(protocol: Protocol, entries: Entries, start: number, end: number): JsonObject[] {
+  const runs = runsOf(protocol, entries, start, end);
   const unsure = runs.filter(({ isPlain }) => !isPlain);
   if (unsure.length > 0) {
-    const views = decide({ views: { runs: unsure.map(({ messages }) => messages) } });
+    const views = decide({ views: { protocol, runs: unsure.map(({ messages }) => messages) } });
     unsure.forEach((run, index) => {
       run.messages = views[index]!.map((item) => (typeof item === 'number' ? run.messages[item]! : item));
     });
   }
-  return runs.length === 1 ? runs[0]!.messages : runs.flatMap(({ messages }) => messages);
+  const mended = runs.length === 1 ? runs[0]!.messages : runs.flatMap(({ messages }) => messages);
+  return protocol === 'current' ? threadView(mended) : mended;
 }
 
-function runsOf(entries: Entries, start: number, end: number): Run[] {
+function runsOf(protocol: Protocol, entries: Entries, start: number, end: number): Run[] {
   const runs: Run[] = [];
   const add = (from: number, to: number, isPlain: boolean): void => {
     if (from === to) return;
@@ -62,10 +67,8 @@ function runsOf(entries: Entries, start: number, end: number): Run[] {
     for (; next < end && callsOf(entries[next]!.message) === undefined; next += 1) {
       if (isAboutTools(entries[next]!.message)) stepEnd = next + 1;
     }
-    const isInOrder =
-      calls?.length === stepEnd - first - 1 &&
-      calls.every((call, index) => isResultOf(call, entries[first + 1 + index]!.message));
-    add(first, stepEnd, isInOrder);
+    const rows = entries.slice(first + 1, stepEnd).map(({ message }) => message);
+    add(first, stepEnd, calls !== undefined && areResultsOf(calls, resultsIn(protocol, rows)));
     add(stepEnd, next, true);
     first = next;
   }
@@ -80,6 +83,17 @@ function isAboutTools({ type }: JsonObject): boolean {
   return type !== 'user' && type !== 'assistant' && typeof type === 'string' && type.startsWith('tool_');
 }
 
-function isResultOf(call: unknown, { type, tool_call_id: id, tool_results: batch }: JsonObject): boolean {
-  return type === 'tool_result' && batch === undefined && typeof id === 'string' && id === (call as JsonObject)?.id;
+/** The results in a step's rows, if those rows are results in the protocol's own format and nothing else. */
+function resultsIn(protocol: Protocol, rows: JsonObject[]): unknown {
+  if (!rows.every(({ type }) => type === 'tool_result')) return undefined;
+  if (protocol === 'current') return rows.length === 1 ? rows[0]!.tool_results : undefined;
+  return rows.every((row) => row.tool_results === undefined) ? rows : undefined;
+}
+
+function areResultsOf(calls: unknown[], results: unknown): boolean {
+  if (!Array.isArray(results) || results.length !== calls.length) return false;
+  return results.every((result: JsonObject | null, index) => {
+    const id = result?.tool_call_id;
+    return typeof id === 'string' && id === (calls[index] as JsonObject | null)?.id;
+  });
 }

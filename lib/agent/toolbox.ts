@@ -2,49 +2,76 @@ import { HarnessError } from '../errors.js';
 import type { ToolEnd, ToolRun } from '../internal/protocol.js';
 import type { AgentMode } from './modes.js';
 import type { Session } from '../session/session.js';
-import type { ToolAuthorizer } from './tools/authorizer.js';
+import type { AgentSetup } from './runtime-options.js';
 import { checkGates } from './tools/gates.js';
-import type { HarnessTool, ToolRegistry } from './tools/registry.js';
+import { whileReadOnly } from './tools/read-only-session.js';
+import { withRefusalMark } from './tools/refusals.js';
+import { agentOf } from './tools/registration.js';
+import type { HarnessTool } from './tools/registry.js';
 import { returnedText, thrownText } from './tools/result-text.js';
 
-/** The tools of one turn. */
+export interface EffectiveTool {
+  name: string;
+  owner: string;
+  /** `static`, `factory` or `provider`. */
+  source: string;
+}
+
+export interface CallOutcome {
+  end: ToolEnd;
+  /** What the turn rejects with, if this end fails it. */
+  failure?: HarnessError;
+  /** The tool ran, and marked its call as refused. */
+  isRefused?: boolean;
+}
+
+/** The tools of one turn. @internal */
 export class Toolbox {
-  static readonly EMPTY = new Toolbox([], []);
+  static readonly EMPTY = new Toolbox([], () => false);
 
   private constructor(
     readonly offered: readonly HarnessTool[],
-    /** By the names that the model sees. */
-    readonly gated: readonly string[],
+    /** Takes the name that the model sees. */
+    readonly isGated: (name: string) => boolean,
   ) {}
 
-  static async open(
-    session: Session,
-    mode: AgentMode,
-    names: readonly string[],
-    registry: ToolRegistry,
-    authorizer?: ToolAuthorizer,
-  ): Promise<Toolbox> {
-    const resolved = await registry.resolve(names, session);
-    await checkGates(mode, resolved, registry, session);
-    // A factory names its tool as it likes, so a gate on either name holds.
-    const gated = [...resolved].filter(
-      ([registered, tool]) => mode.needsApproval(registered) || mode.needsApproval(tool.name),
-    );
-    const offered = authorizer ? await authorizer.allowed(session, resolved) : [...resolved.values()];
-    return new Toolbox(
-      offered,
-      gated.map(([, tool]) => tool.name),
-    );
+  static open(setup: AgentSetup, session: Session, mode: AgentMode, names: readonly string[]): Promise<Toolbox> {
+    const choose = async (view: Session): Promise<Toolbox> => {
+      const resolved = await setup.tools.resolve(names, view);
+      await checkGates(mode, resolved, setup.tools, view);
+      // A factory names its tool as it likes, so a gate on either name holds.
+      const renamed = [...resolved].filter(([registered]) => mode.needsApproval(registered));
+      const isGated = (name: string): boolean =>
+        mode.needsApproval(name) || renamed.some(([, tool]) => tool.name === name);
+      return new Toolbox(await authorize(setup, view, resolved), isGated);
+    };
+    // 0.0.0 lets a factory write to its session.
+    const mayWrite = setup.protocol === 'classic' && agentOf(session) === null;
+    return mayWrite ? choose(session) : whileReadOnly(session, mode.name, choose);
+  }
+
+  static describe(setup: AgentSetup, session: Session, mode: AgentMode): Promise<EffectiveTool[]> {
+    return whileReadOnly(session, mode.name, async (view) => {
+      const resolved = await setup.tools.resolveDetailed(mode.tools, view);
+      const tools = new Map([...resolved].map(([name, { tool }]) => [name, tool]));
+      const offered = new Set((await authorize(setup, view, tools)).map(({ name }) => name));
+      const described = [...resolved.values()].map(({ tool, owner, source }) => ({ name: tool.name, owner, source }));
+      return described.filter(({ name }) => offered.has(name));
+    });
   }
 
   get names(): string[] {
     return this.offered.map((tool) => tool.name);
   }
 
+  find(name: string): HarnessTool | undefined {
+    return this.offered.find((tool) => tool.name === name);
+  }
+
   only(names: readonly string[]): Toolbox {
     return new Toolbox(
       this.offered.filter(({ name }) => names.includes(name)),
-      this.gated,
+      this.isGated,
     );
   }
 
@@ -52,19 +79,33 @@ export class Toolbox {
     return HarnessError.toolNotAvailable(call.name, this.names);
   }
 
-  /** Always gives a result. `failure` is set when the run must end too. */
-  async run(call: ToolRun): Promise<{ end: ToolEnd; failure?: HarnessError }> {
-    const tool = this.offered.find(({ name }) => name === call.name);
+  /** Never rejects, since every call must get a result. */
+  async run(call: ToolRun): Promise<CallOutcome> {
+    const tool = this.find(call.name);
     if (tool === undefined) return { end: 'notOffered', failure: this.notAvailable(call) };
+    const mark = { isRefused: false };
     let returned: unknown;
     try {
-      returned = await tool.handle(call.arguments);
+      returned = await withRefusalMark(mark, () => tool.handle(call.arguments));
     } catch (error) {
       if (error instanceof HarnessError && error.code === 'call_not_authorized') {
         return { end: 'unauthorized', failure: error };
       }
-      return { end: { threw: thrownText(error) } };
+      return { end: { threw: thrownText(error) }, ...mark };
     }
-    return { end: { returned: returnedText(returned) } };
+    return { end: { returned: returnedText(returned) }, ...mark };
   }
+}
+
+async function authorize(
+  { authorizer }: AgentSetup,
+  session: Session,
+  tools: ReadonlyMap<string, HarnessTool>,
+): Promise<HarnessTool[]> {
+  // A named agent may share its task list with others, so something must say which tasks it may complete.
+  if (agentOf(session) !== null && tools.has('complete_task') && !(authorizer?.enabled && authorizer.hasCallPolicy())) {
+    const message = "A named agent's [complete_task] needs an enabled authorizer with a call policy.";
+    throw new HarnessError('unsafe_authorization_configuration', message);
+  }
+  return authorizer ? authorizer.allowed(session, tools) : [...tools.values()];
 }

@@ -30,6 +30,7 @@ export function termsOf(settings: TurnSettings, context: RunContext): TurnTerms 
       max_steps: storable(budget.maxSteps),
       max_cost_usd: storable(budget.maxCostUsd),
       max_seconds: storable(budget.maxSeconds),
+      max_output_tokens_per_call: budget.maxOutputTokensPerCall ?? null,
     },
     spent: spendingOf(context.ledger),
   };

@@ -1,42 +1,43 @@
 // What a `send` reads and settles before it writes anything: the thread, the mode and the budget.
 import { RunBudget } from '../budget.js';
 import { HarnessError } from '../errors.js';
-import type { Keep, StoredNotes, TurnOpening, TurnStart } from '../internal/protocol.js';
-import { stringify } from '../json.js';
-import type { Session } from '../session/session.js';
-import { decide, PROTOCOL } from '../thread/decisions.js';
+import type { Keep, LastRun, StoredNotes, TurnOpening, TurnStart, TurnTerms } from '../internal/protocol.js';
+import { stringify, type JsonObject } from '../json.js';
+import type { RunState, Session } from '../session/session.js';
+import { decide } from '../thread/decisions.js';
 import type { ThreadMessage } from '../thread/thread.js';
 import { Conversation } from './conversation.js';
-import type { AgentMode, ModeRegistry } from './modes.js';
+import type { AgentMode } from './modes.js';
 import { MAX_DEPTH, RunContext } from './run-context.js';
+import type { AgentSetup } from './runtime-options.js';
 import { carryOver, readNotes, restoreContext, termsOf, type TurnSettings } from './turn-notes.js';
+import type { TurnRequest } from './turn-request.js';
 
-export interface TurnRequest {
-  session: Session;
+export interface RunIdentity {
   runId: string;
-  prompt: string;
-  toolNames: readonly string[] | undefined;
-  context: RunContext | undefined;
+  context: RunContext;
+  /** Present if a parked run is being continued under its own id. */
+  continuesAfterSeq: number | undefined;
 }
 
-export interface OpenedTurn {
+export interface OpenedTurn extends RunIdentity {
+  answer?: undefined;
   conversation: Conversation;
   mode: AgentMode;
   settings: TurnSettings;
   /** What another runtime was offering when it parked the turn. A resume offers no more. */
   offered: readonly string[] | null;
-  context: RunContext;
-  start: TurnStart;
+  start: Omit<TurnStart, 'isObserved'>;
 }
 
 /** What an empty prompt finds when there is nothing to resume. */
-export interface FinishedTurn {
-  answer: string;
-  runId: string;
+export interface FinishedTurn extends RunIdentity {
+  answer: JsonObject;
 }
 
-export async function openTurn(modes: ModeRegistry, request: TurnRequest): Promise<OpenedTurn | FinishedTurn> {
-  const { session, runId, prompt, toolNames } = request;
+export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise<OpenedTurn | FinishedTurn> {
+  const { modes, protocol } = setup;
+  const { session, prompt, attachments } = request;
   const isResume = prompt === '';
   const chosenMode = await session.mode();
   // A stand-in for the registry need not name its default, and then any chosen mode is kept.
@@ -44,29 +45,37 @@ export async function openTurn(modes: ModeRegistry, request: TurnRequest): Promi
 
   // The reducer relies on the notes being read before the thread.
   const notes = isResume || keep !== 'nothing' ? await readNotes(session) : null;
-  const conversation = await Conversation.read(session.thread());
+  const conversation = await Conversation.read(session.thread(), protocol);
   const opening = openingOf(conversation.entries, notes, session);
-  if (isResume && opening.answer !== null) return { answer: opening.answer, runId: opening.answerRunId ?? runId };
+  const entries = conversation.entries.slice(conversation.entries.length - opening.length);
+  const lastRun = await session.run();
+  if (isResume && opening.isAnswered) {
+    const runId = entries[0]!.runId ?? newRunId();
+    const context = labelled(treeOf(request) ?? RunContext.root(runId, new RunBudget(0)), request.context);
+    const continuesAfterSeq = lastRun?.id === runId ? lastSeqOf(lastRun) : 0;
+    return { runId, context, continuesAfterSeq, answer: entries[0]!.message };
+  }
 
   // Another worker may have stored its terms and its prompt between the two reads. Resuming that turn without
   // its terms would drop its gates, so their absence is believed only if the notes still say the same.
   if (isResume && opening.terms === null && opening.length > 0) {
-    if (stringify(await readNotes(session)) !== stringify(notes)) return openTurn(modes, request);
+    if (stringify(await readNotes(session)) !== stringify(notes)) return openTurn(setup, request);
   }
 
   // The notes stand in for an ephemeral slot that is lost, or that belongs to another process.
   const resumed = isResume ? opening.terms : null;
   const mode = modes.resolve(chosenMode ?? resumed?.mode);
-  const toolLists = [mode.tools, resumed?.tools, toolNames].filter((list) => list !== undefined);
   const settings = {
     mode: mode.name,
-    provider: (await session.provider()) ?? resumed?.provider ?? 'unknown',
-    model: (await session.model()) ?? resumed?.model ?? 'unknown',
-    tools: decide({ narrow: { lists: toolLists as string[][] } }),
+    provider: (await session.provider()) ?? resumed?.provider ?? mode.provider ?? setup.config.provider ?? 'unknown',
+    model: (await session.model()) ?? resumed?.model ?? mode.model ?? setup.config.model ?? 'unknown',
+    tools: toolsFor(setup, mode, request.toolNames, resumed),
   };
 
-  const context =
-    request.context ?? (resumed ? restoreContext(resumed) : RunContext.root(runId, new RunBudget(mode.maxSteps)));
+  const continuesRun =
+    request.decisions !== undefined && lastRun?.id === opening.parkedRunId && lastRun.status !== 'failed';
+  const runId = continuesRun ? lastRun.id : newRunId();
+  const context = contextFor(setup, request, resumed, () => RunContext.root(runId, new RunBudget(mode.maxSteps)));
   if (context.tooDeep()) {
     throw HarnessError.runNotPermitted(
       `Runs nest ${MAX_DEPTH} deep at most, and this one is at depth ${context.depth}.`,
@@ -74,27 +83,84 @@ export async function openTurn(modes: ModeRegistry, request: TurnRequest): Promi
   }
   if (isResume) carryOver(context.ledger, opening.steps, resumed?.spent);
 
-  const start: TurnStart = {
-    protocol: PROTOCOL,
+  const start: OpenedTurn['start'] = {
+    protocol,
     runId,
     prompt,
-    entries: conversation.entries.slice(conversation.entries.length - opening.length),
+    attachments,
+    entries,
     notes,
     terms: termsOf(settings, context),
     keep: resumed ? 'termsAndSpending' : keep,
-    maxSteps: Math.min(mode.maxSteps, Number.MAX_VALUE),
+    maxSteps: Math.min(mode.maxSteps, setup.config.max_steps_ceiling ?? Number.MAX_VALUE),
     parallel: false,
+    lastRun: lastRun && describeRun(lastRun),
   };
-  return { conversation, mode, settings, offered: isResume ? opening.offered : null, context, start };
+  const continuesAfterSeq = continuesRun ? lastSeqOf(lastRun) : undefined;
+  const offered = isResume ? opening.offered : null;
+  return { runId, context, continuesAfterSeq, conversation, mode, settings, offered, start };
+}
+
+function newRunId(): string {
+  return crypto.randomUUID();
+}
+
+function lastSeqOf({ last_seq: seq }: RunState): number {
+  return Number.isSafeInteger(seq) ? Math.max(0, seq!) : 0;
+}
+
+function describeRun({ id, status, started_at: startedAt }: RunState): LastRun {
+  return { id, isCompleted: status === 'completed', startedAt: String(startedAt ?? '') };
+}
+
+function toolsFor(
+  { outsideTools }: AgentSetup,
+  mode: AgentMode,
+  asked: readonly string[] | undefined,
+  resumed: TurnTerms | null,
+): string[] {
+  const allowed = asked !== undefined && outsideTools === 'offer' ? asked : mode.tools;
+  if (outsideTools === 'refuse' && !allowed.includes('*') && !asked?.includes('*')) {
+    const outside = asked?.find((name) => !allowed.includes(name));
+    if (outside !== undefined) throw HarnessError.toolNotAvailable(outside, allowed);
+  }
+  const lists = [allowed, resumed?.tools, asked].filter((list) => list !== undefined);
+  return decide({ narrow: { lists: lists as string[][] } });
+}
+
+/** The caller's context, unless it only labels the run. */
+function treeOf({ context }: TurnRequest): RunContext | undefined {
+  return context?.metadataOnly ? undefined : context;
+}
+
+function labelled(context: RunContext, given: RunContext | undefined): RunContext {
+  return given?.metadataOnly ? context.withTurn(given.turnId).withActor(given.actor) : context;
+}
+
+function contextFor(
+  { config }: AgentSetup,
+  request: TurnRequest,
+  resumed: TurnTerms | null,
+  fresh: () => RunContext,
+): RunContext {
+  const tree = treeOf(request);
+  // Stored terms already have the ceilings in them.
+  if (tree === undefined && resumed !== null) return labelled(restoreContext(resumed), request.context);
+
+  const context = tree ?? labelled(fresh(), request.context);
+  const { max_steps_ceiling: maxSteps = null, max_output_tokens_per_call: maxTokens = null } = config;
+  if (maxSteps === null && maxTokens === null) return context;
+  const ceilings = new RunBudget(maxSteps ?? Infinity, null, null, maxTokens);
+  return context.withBudget(ceilings.nestedWithin(context.budget, context.ledger));
 }
 
 /**
  * A resume finds the default mode by itself, and any other in the ephemeral slot. That is enough if the slot is
  * the durable store. Any other store may be gone by then, or belong to another host, and with it the mode's gates.
  */
-function whatToKeep({ session, context, toolNames }: TurnRequest, hasOwnMode: boolean): Keep {
-  if (context || toolNames) return 'termsAndSpending';
-  return hasOwnMode && !session.isStateDurable ? 'terms' : 'nothing';
+function whatToKeep(request: TurnRequest, hasOwnMode: boolean): Keep {
+  if (treeOf(request) || request.toolNames) return 'termsAndSpending';
+  return hasOwnMode && !request.session.isStateDurable ? 'terms' : 'nothing';
 }
 
 /** A finished turn ends in one message, so the rules are first shown only that one. */

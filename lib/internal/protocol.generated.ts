@@ -16,6 +16,7 @@ export type Answered = {
    */
   rows: JsonObject[];
   ifLast: string;
+  marked: boolean;
   /**
    * For each answer, why it is refused, or null.
    */
@@ -85,9 +86,19 @@ export type EntryStamp = { position: number; runId: string | null; recordedAt: s
 export type Form = 'value' | 'log' | 'list' | 'rows' | 'retiredRows' | 'draft';
 
 /**
+ * Whether the mode wants a person's approval for a call.
+ */
+export type Gate = 'none' | 'closed' | 'waived';
+
+/**
  * What a resume could not find out for itself, and so must be kept in the notes. A turn that parks keeps all of it.
  */
 export type Keep = 'nothing' | 'terms' | 'termsAndSpending';
+
+/**
+ * The run that the session's state names. Every port stores a run there before it runs a call.
+ */
+export type LastRun = { id: string; isCompleted: boolean; startedAt: string };
 
 export type Leftover = {
   kind: LeftoverKind;
@@ -116,7 +127,12 @@ export type ListedKey = {
   part: Part | null;
 };
 
-export type ModelResponse = { text: string; calls: Array<ResponseCall>; finishReason: string };
+export type ModelResponse = {
+  text: string;
+  calls: Array<ResponseCall>;
+  finishReason: string;
+  additionalContent: JsonObject | null;
+};
 
 /**
  * What a caller asks of one key. It arrives as JSON, such as `{"tasks":{"find":{"id":"t-1"}}}`.
@@ -148,11 +164,28 @@ export type Protocol = 'classic' | 'current';
 export type Question =
   | { opening: { window: Window; notes: JsonValue } }
   | { status: { window: Window; notes: JsonValue } }
-  | { answers: { protocol: Protocol; window: Window; decisions: Array<Decision> } }
-  | { views: { runs: JsonObject[][] } }
+  | { answers: { window: Window; decisions: Array<Decision> } }
+  | { views: { protocol: Protocol; runs: JsonObject[][] } }
+  | { arguments: { given: JsonValue } }
   | { narrow: { lists: Array<Array<string>> } };
 
-export type ResponseCall = { id: string; name: string; arguments: JsonValue; providerState: JsonObject };
+export type Refusal =
+  | 'denied'
+  | 'unanswered'
+  | 'expired'
+  | 'revoked'
+  | 'interrupted'
+  | 'superseded'
+  | 'abandoned'
+  | 'unknownTool'
+  | 'badArguments'
+  | 'sharedId'
+  | 'modelFailed'
+  | 'cutShort'
+  | 'unauthorized'
+  | 'cancelled';
+
+export type ResponseCall = { id: string; name: string; arguments: JsonValue; providerState: JsonObject; gate: Gate };
 
 /**
  * Whose session a key names. The key itself holds only a digest of the type.
@@ -165,6 +198,7 @@ export type SessionOperation =
   | { set: { name: string; value: JsonValue } }
   | { beginRun: { run: JsonObject } }
   | { finishRun: { id: string; status: string; details: JsonObject } }
+  | { amendRun: { id: string; details: JsonObject } }
   | { capability: { name: string } }
   | { setCapability: { name: string; state: JsonObject } }
   | { forgetCapability: { name: string } }
@@ -229,14 +263,29 @@ export type ThreadOperation =
  */
 export type ThreadRows = { type: string; id: string; scope: string; messages: number };
 
-export type ToolEnd = { returned: string } | { threw: string } | 'interrupted' | 'notOffered' | 'unauthorized';
+export type ToolEnd =
+  { returned: string } | { threw: string } | 'interrupted' | 'notOffered' | 'unauthorized' | 'revoked';
 
-export type ToolRun = { index: number; id: string; name: string; arguments: JsonObject };
+export type ToolRun = {
+  index: number;
+  id: string;
+  name: string;
+  arguments: JsonObject;
+  /**
+   * A person is, or has been, asked about it.
+   */
+  isGated: boolean;
+};
 
 /**
  * Null is no limit.
  */
-export type TurnBudget = { max_steps: number | null; max_cost_usd: number | null; max_seconds: number | null };
+export type TurnBudget = {
+  max_steps: number | null;
+  max_cost_usd: number | null;
+  max_seconds: number | null;
+  max_output_tokens_per_call?: number | null;
+};
 
 export type TurnEffect =
   | {
@@ -267,7 +316,7 @@ export type TurnEvent =
   | 'refused'
   | { read: { notes: StoredNotes | null; added: Array<ConversationEntry> | null } }
   | { recalled: Array<ConversationEntry> }
-  | { toolsOpened: { offered: Array<string>; gated: Array<string> } }
+  | { toolsOpened: Array<string> }
   | { modelAnswered: ModelResponse }
   | { toolEnded: { index: number; end: ToolEnd } }
   | 'threw';
@@ -292,6 +341,10 @@ export type TurnInput = {
   exhaustion: string | null;
 };
 
+export type TurnNotice =
+  | { is: 'made'; call: ToolRun }
+  | { is: 'ended'; call: ToolRun; text: string; failed: boolean; refusal: Refusal | null };
+
 export type TurnOpening = {
   /**
    * How many of the newest entries the reducer needs.
@@ -310,10 +363,21 @@ export type TurnOpening = {
    */
   offered: Array<string> | null;
   /**
-   * The last turn's answer, if there is nothing to resume.
+   * The run that parked the last step, if one did.
    */
-  answer: string | null;
-  answerRunId: string | null;
+  parkedRunId: string | null;
+  /**
+   * There is nothing to resume, and the first of the entries is the last turn's answer.
+   */
+  isAnswered: boolean;
+};
+
+export type TurnOutput = {
+  /**
+   * What the last event has made true. Empty unless the turn is observed.
+   */
+  notices: Array<TurnNotice>;
+  effect: TurnEffect;
 };
 
 export type TurnSpending = { steps: number; cost_usd: number; unmetered: number; seconds: number };
@@ -325,6 +389,7 @@ export type TurnStart = {
    * Empty to resume the unfinished turn.
    */
   prompt: string;
+  attachments: JsonObject[];
   /**
    * From the thread's last prompt or final answer on.
    */
@@ -346,6 +411,11 @@ export type TurnStart = {
    * Whether a step's calls may run together.
    */
   parallel: boolean;
+  lastRun: LastRun | null;
+  /**
+   * Whether anyone wants to hear of the calls that are made and how they end.
+   */
+  isObserved: boolean;
 };
 
 export type TurnStatus =
@@ -353,7 +423,7 @@ export type TurnStatus =
   | { state: 'waiting'; approvals: Array<WaitingCall> }
   | { state: 'answered'; hasApproved: boolean }
   | { state: 'unfinished'; hasStarted: boolean; hasApproved: boolean }
-  | { state: 'parkedElsewhere'; id: string; isAnswered: boolean };
+  | { state: 'parkedElsewhere'; id: string };
 
 export type TurnTerms = {
   /**

@@ -19,6 +19,7 @@ interface SessionAnswers {
   set: JsonObject;
   beginRun: JsonObject;
   finishRun: JsonObject;
+  amendRun: JsonObject;
   capability: JsonObject | null;
   setCapability: null;
   forgetCapability: null;
@@ -60,6 +61,7 @@ interface QuestionAnswers {
   status: Rust.TurnStatus | null;
   answers: Rust.Answered | null;
   views: Rust.ViewItem[][];
+  arguments: JsonObject | null;
   narrow: string[];
 }
 

@@ -16,8 +16,9 @@ export interface LockRequest {
   /**
    * A turn may enter its caller's `session.lock`, and the other way round. None may enter its own kind.
    * A delegation is the hold that `SubagentRunner` keeps on a child's session around the child's turn.
+   * A stream is a turn that neither enters nor is entered by `session.lock`, as in upstream.
    */
-  kind: 'lock' | 'turn' | 'delegation';
+  kind: 'lock' | 'turn' | 'stream' | 'delegation';
   ttlSeconds: number;
   waitSeconds: number;
 }
@@ -44,7 +45,11 @@ function openEnclosingHolds(): Hold[] {
 
 /** Stands for the innermost turn that the running code is part of, for as long as that turn lasts. */
 export function enclosingTurn(): object | undefined {
-  return openEnclosingHolds().findLast(({ request }) => request.kind === 'turn');
+  return openEnclosingHolds().findLast(isTurn);
+}
+
+function isTurn({ request }: Hold): boolean {
+  return request.kind === 'turn' || request.kind === 'stream';
 }
 
 export function withSessionLock<T>(request: LockRequest, callback: () => T | Promise<T>): Promise<T> {
@@ -87,7 +92,8 @@ export async function isSessionLocked(session: Pick<LockRequest, 'key' | 'epheme
  */
 function hostFor({ key, durable, kind }: LockRequest, outer: readonly Hold[]): Hold | undefined {
   const ours = outer.filter(({ request }) => request.key === key && isSameStore(request.durable, durable));
-  const firstTurn = ours.findIndex(({ request }) => request.kind === 'turn');
+  if (kind === 'stream' || ours.some(({ request }) => request.kind === 'stream')) return undefined;
+  const firstTurn = ours.findIndex(isTurn);
   const candidates = kind === 'turn' && firstTurn >= 0 ? ours.slice(0, firstTurn) : ours;
   return candidates.findLast(({ request }) => request.kind !== kind);
 }

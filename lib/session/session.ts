@@ -27,6 +27,8 @@ export interface RunState extends JsonObject {
   provider?: string;
   model?: string;
   started_at?: string;
+  /** The `seq` of its last step, if its steps were streamed or emitted. */
+  last_seq?: number;
 }
 
 export interface SessionOptions {
@@ -39,7 +41,10 @@ export interface SessionOptions {
 }
 
 /** The edits that answer with the whole merged state. */
-type StateEdit = Extract<SessionOperation, { set: unknown } | { beginRun: unknown } | { finishRun: unknown }>;
+type StateEdit = Extract<
+  SessionOperation,
+  { set: unknown } | { beginRun: unknown } | { finishRun: unknown } | { amendRun: unknown }
+>;
 
 /** One participant's conversation in one scope. It is only a handle, so open a new one for each request. */
 export class Session {
@@ -205,6 +210,12 @@ export class Session {
   async failRun(id: string, failure: string): Promise<this> {
     const details = { failure: check.text('failure', failure) };
     return this.#editState({ finishRun: { id: check.text('id', id), status: 'failed', details } });
+  }
+
+  /** Stores the `seq` of the run's last step as its `last_seq`. Does nothing if another run has begun since. */
+  async rememberStepSeq(id: string, seq: number): Promise<this> {
+    const details = { last_seq: check.wholeNumber('seq', seq) };
+    return this.#editState({ amendRun: { id: check.text('id', id), details } });
   }
 
   /** Runs `callback` on fresh state, excluding every process that shares this session. */

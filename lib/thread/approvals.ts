@@ -8,6 +8,7 @@ import type { Thread } from './thread.js';
 export interface PendingApproval {
   /** What to answer with. It is the tool call's id only the first time that the session uses that id. */
   id: string;
+  toolCallId: string;
   tool: string;
   arguments: JsonObject;
 }
@@ -24,13 +25,15 @@ export function endsTurn(message: JsonObject): boolean {
 }
 
 /** @internal */
-export function toApproval({ id, tool, arguments: args }: WaitingCall): PendingApproval {
-  return { id, tool, arguments: args };
+export function toApproval({ id, toolCallId, tool, arguments: args }: WaitingCall): PendingApproval {
+  const approval = { id, toolCallId, tool, arguments: args };
+  // In 0.0.0 the two ids are always the same, and its programs compare an approval with its three members.
+  return Object.defineProperty(approval, 'toolCallId', { enumerable: id !== toolCallId });
 }
 
 /** @internal */
 export async function pendingApprovalsIn(thread: Thread): Promise<PendingApproval[]> {
   const status = await turnStatus(thread, null);
-  if (status.state === 'parkedElsewhere' && !status.isAnswered) throw HarnessError.parkedElsewhere(status.id);
+  if (status.state === 'parkedElsewhere') throw HarnessError.parkedElsewhere(status.id);
   return status.state === 'waiting' ? status.approvals.map(toApproval) : [];
 }

@@ -1,12 +1,9 @@
 // Asks the questions that src/rules/turn/ answers.
 import { addon } from '../internal/addon.js';
 import { unwrap } from '../internal/outcome.js';
-import type { Protocol, Question, QuestionAnswer, Window } from '../internal/protocol.js';
+import type { Question, QuestionAnswer, Window } from '../internal/protocol.js';
 import { stringify } from '../json.js';
 import type { Thread } from './thread.js';
-
-/** The only protocol that the public API offers. */
-export const PROTOCOL: Protocol = 'classic';
 
 /** Most turns are shorter than this, so one read is enough. */
 const FIRST_WINDOW = 32;

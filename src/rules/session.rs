@@ -66,6 +66,12 @@ pub enum Operation {
         #[cfg_attr(test, ts(type = "JsonObject"))]
         details: Box<RawValue>,
     },
+    /// Adds members to the run, if it is still the one with this id.
+    AmendRun {
+        id: Text,
+        #[cfg_attr(test, ts(type = "JsonObject"))]
+        details: Box<RawValue>,
+    },
     Capability {
         name: Text,
     },
@@ -110,6 +116,7 @@ impl Operation {
                 set(stored, Text::new("run"), &run.to_string())
             }
             Self::FinishRun { id, status, details } => finish_run(stored, id, status, details, now),
+            Self::AmendRun { id, details } => amend_run(stored, id, details),
             Self::Capability { name } => Ok(object_or_null(capabilities(&stored.fields()?)?.get(name))),
             Self::SetCapability { name, state } => edit_capabilities(stored, |all| all.set(name.clone(), state.get())),
             Self::ForgetCapability { name } => edit_capabilities(stored, |all| _ = all.remove(name)),
@@ -136,6 +143,15 @@ fn finish_run(stored: &mut Value, id: &Text, status: &Text, details: &RawValue, 
     run.set(Text::new("id"), id.json());
     run.set(Text::new("status"), status.json());
     run.set(Text::new("finished_at"), Text::new(&time::iso(now)).json());
+    run.extend(Fields::of(Some(details.get())));
+    set(stored, Text::new("run"), &run.to_string())
+}
+
+fn amend_run(stored: &mut Value, id: &Text, details: &RawValue) -> Result<Answer> {
+    let mut run = Fields::of(stored.fields()?.get(&Text::new("run")));
+    if run.text(&Text::new("id")).as_ref() != Some(id) {
+        return Ok(Answer::json(stored.json()));
+    }
     run.extend(Fields::of(Some(details.get())));
     set(stored, Text::new("run"), &run.to_string())
 }

@@ -15,6 +15,8 @@ enum Written<'a> {
     Assistant {
         content: &'a Text,
         tool_calls: Vec<Json>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        additional_content: Option<&'a Json>,
     },
     ToolApprovalRequest {
         approvals: Vec<Approval>,
@@ -51,7 +53,7 @@ pub fn read_requests(row: &Row) -> Update {
     let read = |Approval { id, tool, arguments, tool_call_id }| {
         let call_id = tool_call_id.unwrap_or_else(|| id.clone());
         let call = Call { id: call_id, name: tool, arguments: Some(arguments), provider_state: None };
-        Request { approval_id: id, call }
+        Request { approval_id: id, call, may_have_lost_arguments: false }
     };
     let requests: Vec<_> =
         listed.into_iter().flatten().filter(|approval| json::is_object(&approval.arguments)).map(read).collect();
@@ -74,7 +76,9 @@ pub fn read_result(row: &Row) -> Update {
         failed: row::is_true(row.failed),
         interrupted: row::is_true(row.interrupted),
     };
-    let results = row::text(row.tool_call_id).map(|call_id| ToolResult { call_id, outcome }).into_iter().collect();
+    let tool = row::text(row.name);
+    let results =
+        row::text(row.tool_call_id).map(|call_id| ToolResult { call_id, tool, outcome }).into_iter().collect();
     Update { results, ..Update::empty(Format::Classic) }
 }
 
@@ -92,11 +96,12 @@ pub fn assistant(assistant: &Assistant) -> Json {
         row::raw(&members.to_string())
     };
     let tool_calls = assistant.calls.iter().map(write_call).collect();
-    row::write(&Written::Assistant { content: &assistant.text, tool_calls })
+    let additional_content = assistant.additional_content.as_ref();
+    row::write(&Written::Assistant { content: &assistant.text, tool_calls, additional_content })
 }
 
 pub fn requests(requests: &[Request]) -> Json {
-    let write_request = |Request { approval_id, call }: &Request| Approval {
+    let write_request = |Request { approval_id, call, .. }: &Request| Approval {
         id: approval_id.clone(),
         tool: call.name.clone(),
         arguments: call.arguments_or_empty(),

@@ -28,7 +28,10 @@ struct Item<'a> {
     id: Member<'a>,
     name: Member<'a>,
     arguments: Member<'a>,
+    arguments_format: Member<'a>,
+    result_id: Member<'a>,
     tool_call_id: Member<'a>,
+    tool_name: Member<'a>,
     result: Member<'a>,
     approval_id: Member<'a>,
     approved: Member<'a>,
@@ -37,23 +40,33 @@ struct Item<'a> {
 
 /// A classic assistant row is one of these with fewer members, so this reads both.
 pub fn read_assistant(row: &Row) -> Assistant {
+    let has_requests = !row::objects::<Item>(row.tool_approval_requests).is_empty();
     let read_call = |item: Item| {
-        // PHP may keep the arguments as a string of JSON, and 0.0.0 kept them only in the request.
-        let read =
-            |given: &RawValue| if json::is_object(given) { Some(given.to_owned()) } else { arguments::read(given) };
-        let arguments = item.arguments.and_then(read);
-        Some(Call { id: row::text(item.id)?, name: row::text(item.name)?, arguments, provider_state: None })
+        let arguments = match item.arguments {
+            Some(given) if json::is_object(given) && !has_requests => Some(given.to_owned()),
+            // PHP may keep the arguments as a string of JSON, and those of a parked call have yet to be run.
+            Some(given) => arguments::read(given),
+            // 0.0.0 kept the arguments only in its row of requests.
+            None => has_requests.then(|| row::raw("{}")),
+        };
+        let provider_state = item.result_id.map(|id| row::raw(&format!(r#"{{"resultId":{}}}"#, id.get())));
+        Some(Call { id: row::text(item.id)?, name: row::text(item.name)?, arguments, provider_state })
     };
     let (calls, has_bad_call) = read_list(row.tool_calls, read_call);
+
+    // A request names only an id. If several calls have that id, its requests go to them in order.
+    let mut unclaimed: Vec<&Call> = calls.iter().collect();
     let read_request = |item: Item| {
         let call_id = row::text(item.tool_call_id)?;
-        let call = calls.iter().find(|call| call.id == call_id && call.arguments.is_some())?;
-        Some(Request { approval_id: row::text(item.approval_id)?, call: call.clone() })
+        let call = unclaimed.remove(unclaimed.iter().position(|call| call.id == call_id)?).clone();
+        let is_empty = call.arguments.as_ref().is_some_and(|arguments| arguments.get() == "{}");
+        let may_have_lost_arguments = is_empty && item.arguments_format.is_none_or(|format| format.get() != "1");
+        Some(Request { approval_id: row::text(item.approval_id)?, call, may_have_lost_arguments })
     };
     let (requests, has_bad_request) = read_list(row.tool_approval_requests, read_request);
     let text = row::text(row.content).unwrap_or_else(|| Text::new(""));
     let offered = row.harness_tool_names.and_then(|names| serde_json::from_str(names.get()).ok());
-    Assistant { text, calls, requests, offered, is_partial: has_bad_call || has_bad_request }
+    Assistant { text, calls, additional_content: None, requests, offered, is_partial: has_bad_call || has_bad_request }
 }
 
 pub fn read_batch(row: &Row) -> Update {
@@ -62,7 +75,7 @@ pub fn read_batch(row: &Row) -> Update {
         let text = row::result_text(item.result);
         let interrupted = text == Refusal::Interrupted.outcome().text;
         let outcome = Outcome { text, failed: interrupted, interrupted };
-        Some(ToolResult { call_id: row::text(item.tool_call_id)?, outcome })
+        Some(ToolResult { call_id: row::text(item.tool_call_id)?, tool: row::text(item.tool_name), outcome })
     };
     let read_decision = |item: Item| classic::decision_from(item.approval_id, item.approved, item.reason);
     let (results, has_bad_result) = read_list(row.tool_results, read_result);
@@ -77,7 +90,7 @@ pub fn read_batch(row: &Row) -> Update {
 }
 
 /// The items that could be read, and whether there were others.
-fn read_list<'a, T>(list: Member<'a>, read: impl Fn(Item<'a>) -> Option<T>) -> (Vec<T>, bool) {
+fn read_list<'a, T>(list: Member<'a>, read: impl FnMut(Item<'a>) -> Option<T>) -> (Vec<T>, bool) {
     let items = row::objects(list);
     let count = items.len();
     let readable: Vec<T> = items.into_iter().flatten().filter_map(read).collect();
@@ -90,6 +103,14 @@ pub fn has_unknown_mark(message: &RawValue, format: Format) -> bool {
     let is_known = |name: &Text| format.has_marks() && KNOWN_MARKS.iter().any(|mark| name.is(mark));
     message.get().contains(PREFIX)
         && Fields::of(Some(message.get())).names().any(|name| name.json().starts_with(PREFIX) && !is_known(name))
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "user")]
+struct UserRow<'a> {
+    content: &'a Text,
+    additional_content: Vec<&'a Json>,
+    additional_attributes: Json,
 }
 
 #[derive(Serialize)]
@@ -177,13 +198,20 @@ struct StepMark {
     position: u64,
 }
 
+/// The prompt is repeated as the last part, because that is how PHP's message keeps it.
+pub fn user_with(attachments: &[Json], prompt: &Text) -> Json {
+    let text_part = row::raw(&format!(r#"{{"text":{}}}"#, prompt.json()));
+    let additional_content = attachments.iter().chain([&text_part]).collect();
+    row::write(&UserRow { content: prompt, additional_content, additional_attributes: row::raw("{}") })
+}
+
 pub fn assistant(assistant: &Assistant, offered: &[Text]) -> Json {
     let calls = assistant.calls.iter().map(|call| {
         let ProviderState { result_id, reasoning_id, reasoning_summary } = ProviderState::of(call);
         let arguments = call.arguments_or_empty();
         CallItem { id: &call.id, name: &call.name, arguments, result_id, reasoning_id, reasoning_summary }
     });
-    let requests = assistant.requests.iter().map(|Request { approval_id, call }| RequestItem {
+    let requests = assistant.requests.iter().map(|Request { approval_id, call, .. }| RequestItem {
         approval_id,
         tool_call_id: &call.id,
         arguments_format: 1,
@@ -191,14 +219,23 @@ pub fn assistant(assistant: &Assistant, offered: &[Text]) -> Json {
     row::write(&AssistantRow {
         content: &assistant.text,
         tool_calls: calls.collect(),
-        additional_content: row::raw("{}"),
+        additional_content: assistant.additional_content.clone().unwrap_or_else(|| row::raw("{}")),
         tool_approval_requests: requests.collect(),
         harness_tool_names: (!assistant.requests.is_empty()).then_some(offered),
     })
 }
 
 pub fn results(results: &[(&Call, &Outcome)], step: f64) -> Json {
-    let items = results.iter().map(|(call, outcome)| ResultItem {
+    let harness_answers_step = Some(StepMark { position: step as u64 });
+    row::write(&BatchRow { harness_answers_step, ..batch_row(results, &[]) })
+}
+
+pub fn batch(results: &[(&Call, &Outcome)], decisions: &[Decision]) -> Json {
+    row::write(&batch_row(results, decisions))
+}
+
+fn batch_row<'a>(results: &[(&'a Call, &'a Outcome)], decisions: &'a [Decision]) -> BatchRow<'a> {
+    let results = results.iter().map(|(call, outcome)| ResultItem {
         tool_call_id: &call.id,
         tool_name: &call.name,
         args: call.arguments_or_empty(),
@@ -206,17 +243,12 @@ pub fn results(results: &[(&Call, &Outcome)], step: f64) -> Json {
         tool_call_result_id: ProviderState::of(call).result_id,
         artifacts: [],
     });
-    let harness_answers_step = Some(StepMark { position: step as u64 });
-    row::write(&BatchRow { tool_results: items.collect(), harness_answers_step, ..BatchRow::default() })
-}
-
-pub fn decisions(decisions: &[Decision]) -> Json {
-    let items = decisions.iter().map(|Decision { approval_id, approved, reason }| DecisionItem {
+    let decisions = decisions.iter().map(|Decision { approval_id, approved, reason }| DecisionItem {
         approval_id,
         approved: *approved,
         reason: reason.as_ref(),
     });
-    row::write(&BatchRow { tool_approval_responses: items.collect(), ..BatchRow::default() })
+    BatchRow { tool_results: results.collect(), tool_approval_responses: decisions.collect(), ..BatchRow::default() }
 }
 
 pub fn start(call: &Call, approval_id: Option<&Text>, step: f64) -> Json {

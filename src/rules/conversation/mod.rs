@@ -24,7 +24,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 pub use refusal::Refusal;
-pub use step::{Progress, Step, Steps};
+pub use step::{Origin, Progress, Step, Steps};
 
 use crate::json::{self, Fields, Text};
 use row::Row;
@@ -83,7 +83,7 @@ impl Call {
         self.id == other.id && self.name == other.name && json::is_same_value(ours.get(), theirs.get())
     }
 
-    fn arguments_or_empty(&self) -> Json {
+    pub fn arguments_or_empty(&self) -> Json {
         self.arguments.clone().unwrap_or_else(|| row::raw("{}"))
     }
 
@@ -98,6 +98,8 @@ pub struct Request {
     pub approval_id: Text,
     /// The call as the person is shown it.
     pub call: Call,
+    /// Its writer would have stored arguments that it could not read as none, and it has none.
+    pub may_have_lost_arguments: bool,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -121,6 +123,7 @@ pub struct Outcome {
 #[derive(Debug, Clone)]
 pub struct ToolResult {
     pub call_id: Text,
+    pub tool: Option<Text>,
     pub outcome: Outcome,
 }
 
@@ -128,6 +131,8 @@ pub struct ToolResult {
 pub struct Assistant {
     pub text: Text,
     pub calls: Vec<Call>,
+    /// What the provider needs sent back, such as its reasoning, as an object. It is written and never read.
+    pub additional_content: Option<Json>,
     /// Only the current format has them here.
     pub requests: Vec<Request>,
     /// The tools that its run offered, if it parked and says so.
@@ -214,8 +219,9 @@ impl Format {
         self == Self::Current
     }
 
-    pub fn user(self, prompt: &Text) -> Json {
-        classic::user(prompt)
+    /// Whether the results of a step's ungated calls share one row, and so wait for the last of them.
+    pub fn batches_results(self) -> bool {
+        self == Self::Current
     }
 
     /// `offered` are the names of the tools that the model could choose from.
@@ -237,7 +243,7 @@ impl Format {
         match self {
             Self::Classic => decisions.iter().map(classic::decision).collect(),
             Self::Current if decisions.is_empty() => Vec::new(),
-            Self::Current => vec![current::decisions(decisions)],
+            Self::Current => vec![current::batch(&[], decisions)],
         }
     }
 
@@ -254,6 +260,11 @@ impl Format {
     pub fn start(self, call: &Call, approval_id: Option<&Text>, step: f64) -> Option<Json> {
         self.has_marks().then(|| current::start(call, approval_id, step))
     }
+}
+
+/// A prompt is the same row in both formats.
+pub fn prompt(text: &Text, attachments: &[Json]) -> Json {
+    if attachments.is_empty() { classic::user(text) } else { current::user_with(attachments, text) }
 }
 
 /// The name by which PHP knows an approval that has its call's id. PHP ignores a request whose id an earlier step

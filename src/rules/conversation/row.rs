@@ -21,6 +21,7 @@ pub struct Row<'a> {
     pub approved: Member<'a>,
     pub reason: Member<'a>,
     pub tool_call_id: Member<'a>,
+    pub name: Member<'a>,
     pub result: Member<'a>,
     pub failed: Member<'a>,
     pub interrupted: Member<'a>,

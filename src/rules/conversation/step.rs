@@ -7,12 +7,14 @@ use crate::json::Text;
 
 /// A call, and how far it has come.
 #[derive(Debug, Clone)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts about its rows")]
 pub struct Progress {
     pub call: Call,
     /// Another call of the step has the same id.
     pub shares_id: bool,
     /// Present once a person has been asked.
     pub approval_id: Option<Text>,
+    pub may_have_lost_arguments: bool,
     /// The first answer, unless that was an approval and has been revoked.
     pub decision: Option<Decision>,
     /// PHP lets a denial follow an approval until the call starts.
@@ -43,8 +45,22 @@ impl Progress {
     }
 }
 
+/// Who wrote an entry, and when.
 #[derive(Debug, Clone)]
-#[expect(clippy::struct_excessive_bools, reason = "they are independent facts about its rows")]
+pub struct Origin {
+    pub run_id: Option<Text>,
+    pub recorded_at: Text,
+    /// Only releases that record a call's start keep marks.
+    pub is_marked: bool,
+}
+
+impl Origin {
+    fn of(entry: &Entry) -> Self {
+        Self { run_id: entry.run_id.clone(), recorded_at: entry.recorded_at.clone(), is_marked: entry.is_marked() }
+    }
+}
+
+#[derive(Debug, Clone)]
 pub struct Step {
     /// Of the assistant row.
     pub position: f64,
@@ -53,9 +69,10 @@ pub struct Step {
     pub parked_in: Option<Format>,
     /// It has rows of the current format that bear on a call which has no result: requests, decisions or starts.
     pub has_current_rows: bool,
-    /// The entry that parked it is marked. Only releases that record a call's start keep such marks, so a call
-    /// with no start on record has not been run by any of them.
-    pub records_starts: bool,
+    /// Of the entry that has its requests.
+    pub parked_by: Option<Origin>,
+    /// Of the last entry that has decisions.
+    pub answered_by: Option<Origin>,
     /// The tools that its run offered, if its row says.
     pub offered: Option<Vec<Text>>,
     /// Some of its rows could not be understood.
@@ -74,6 +91,7 @@ impl Step {
             call: call.clone(),
             shares_id: uses[&call.id] > 1,
             approval_id: None,
+            may_have_lost_arguments: false,
             decision: None,
             is_revoked: false,
             is_started: false,
@@ -84,15 +102,20 @@ impl Step {
             calls: assistant.calls.iter().map(begin).collect(),
             parked_in: None,
             has_current_rows: !assistant.requests.is_empty(),
-            records_starts: false,
+            parked_by: None,
+            answered_by: None,
             offered: assistant.offered.clone(),
             is_unreadable: assistant.is_partial,
             is_closed: false,
         };
         step.note_requests(&assistant.requests, Format::Current);
-        // Such a request names only an id, so it does not say which of two calls a person is being asked about.
-        step.is_unreadable |= step.calls.iter().any(|one| one.shares_id && one.approval_id.is_some());
         step
+    }
+
+    /// A request of the current format names only a call's id. If ids repeat, no port can be sure which call a
+    /// person was shown, so all of them store every answer in the step as a denial.
+    pub fn is_ambiguous(&self) -> bool {
+        self.parked_in == Some(Format::Current) && self.calls.iter().any(|one| one.shares_id)
     }
 
     /// The calls that can still be given a result.
@@ -125,10 +148,28 @@ impl Step {
         for progress in self.without_result().filter(|one| Some(&one.call.id) == update.started.as_ref()) {
             progress.is_started = true;
         }
-        // Results for a repeated id pair with its calls in order.
+        // Results for a repeated id pair with its calls by tool, and then in order.
         for result in &update.results {
-            if let Some(progress) = self.without_result().find(|one| one.call.id == result.call_id) {
+            let with_its_id = self.without_result().filter(|one| one.call.id == result.call_id);
+            if let Some(progress) = with_its_id.min_by_key(|one| Some(&one.call.name) != result.tool.as_ref()) {
                 progress.outcome = Some(result.outcome.clone());
+                if progress.shares_id && self.parked_in == Some(Format::Current) {
+                    self.move_requests_to_open_calls(&result.call_id);
+                }
+            }
+        }
+    }
+
+    /// A call that needs no approval runs before its step parks. So a result that comes while the requests under
+    /// its id still have enough calls to go to shows that none of them was for that call.
+    fn move_requests_to_open_calls(&mut self, call_id: &Text) {
+        let mut calls: Vec<_> = self.calls.iter_mut().filter(|one| one.call.id == *call_id).collect();
+        let ids: Vec<Text> = calls.iter().filter_map(|one| one.approval_id.clone()).collect();
+        let open = calls.iter().filter(|one| one.outcome.is_none()).count();
+        if open >= ids.len() && calls.iter().all(|one| one.decision.is_none()) {
+            let mut ids = ids.into_iter();
+            for progress in &mut calls {
+                progress.approval_id = if progress.outcome.is_none() { ids.next() } else { None };
             }
         }
     }
@@ -140,7 +181,7 @@ impl Step {
     /// What the person was shown is what would run, so a request must agree with its call. 0.0.0 stored the
     /// arguments only in the request.
     fn note_requests(&mut self, requests: &[Request], format: Format) {
-        for Request { approval_id, call: shown } in requests {
+        for Request { approval_id, call: shown, may_have_lost_arguments } in requests {
             let is_it = |one: &&mut Progress| {
                 one.approval_id.is_none() && one.call.id == shown.id && one.call.name == shown.name
             };
@@ -148,6 +189,7 @@ impl Step {
                 Some(progress) if progress.call.arguments.is_none() || progress.call.repeats(shown) => {
                     progress.approval_id = Some(approval_id.clone());
                     progress.call = shown.clone();
+                    progress.may_have_lost_arguments = *may_have_lost_arguments;
                     self.parked_in = Some(format);
                 }
                 _ => self.is_unreadable = true,
@@ -177,7 +219,12 @@ impl Steps {
         if let Some(open) = self.0.last_mut().filter(|step| !step.is_closed) {
             match message {
                 Message::User | Message::Assistant(_) => open.is_closed = true,
-                Message::Update(update) => open.update(update),
+                Message::Update(update) => {
+                    open.update(update);
+                    if !update.decisions.is_empty() {
+                        open.answered_by = Some(Origin::of(entry));
+                    }
+                }
                 Message::Unreadable => open.is_unreadable = true,
                 Message::Other => {}
             }
@@ -192,7 +239,7 @@ impl Steps {
             _ => false,
         };
         if let Some(step) = self.0.last_mut().filter(|_| parks) {
-            step.records_starts = entry.is_marked();
+            step.parked_by = Some(Origin::of(entry));
         }
     }
 }

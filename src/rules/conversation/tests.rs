@@ -11,9 +11,16 @@ fn refund() -> Call {
 /// One call from its request to its result.
 fn life_of_a_call(format: Format) -> Vec<Json> {
     let (call, approval_id) = (refund(), Text::new("apr_1"));
-    let requests = vec![Request { approval_id: approval_id.clone(), call: call.clone() }];
-    let assistant =
-        Assistant { text: Text::new(""), calls: vec![call.clone()], requests, offered: None, is_partial: false };
+    let requests =
+        vec![Request { approval_id: approval_id.clone(), call: call.clone(), may_have_lost_arguments: false }];
+    let assistant = Assistant {
+        text: Text::new(""),
+        calls: vec![call.clone()],
+        additional_content: None,
+        requests,
+        offered: None,
+        is_partial: false,
+    };
     let outcome = Outcome { text: Text::new("ok"), failed: false, interrupted: false };
 
     let mut rows = vec![format.assistant(&assistant, std::slice::from_ref(&call.name))];
@@ -61,7 +68,7 @@ fn current_rows_have_the_members_and_order_that_php_writes() {
 #[test]
 fn a_start_counts_whoever_wrote_it() {
     let step = step_of(&life_of_a_call(Format::Current)[..3], false);
-    assert!(step.calls[0].is_started && !step.is_unreadable && !step.records_starts);
+    assert!(step.calls[0].is_started && !step.is_unreadable && !step.parked_by.unwrap().is_marked);
 }
 
 #[test]
@@ -92,7 +99,7 @@ fn the_view_gives_each_call_one_result_and_drops_the_others() {
         result("a"),
         result("a"),
     ];
-    let view = view::classic(&thread.map(|message| raw(&message.to_string())));
+    let view = view::of(&thread.map(|message| raw(&message.to_string())), Format::Classic);
     let view = serde_json::to_value(view).unwrap();
     assert_eq!([&view[0], &view[1], &view[3], &view[4]], [&json!(1), &json!(3), &json!(2), &Value::Null]);
     assert_eq!((&view[2]["tool_call_id"], &view[2]["interrupted"]), (&json!("b"), &json!(true)));

@@ -7,9 +7,11 @@
 //! An assistant message with calls starts the pairing afresh, so each step can be mended by itself. That lets
 //! the caller keep back the steps that are plainly in order, which in a long thread are nearly all of them.
 
+use std::mem;
+
 use serde::Serialize;
 
-use super::{Call, Format, Json, Message, Refusal, classic};
+use super::{Call, Decision, Format, Json, Message, Outcome, Refusal, Update, classic, current};
 
 /// One message of the view.
 #[derive(Debug, Serialize)]
@@ -21,19 +23,35 @@ pub enum Item {
     Made(#[cfg_attr(test, ts(type = "JsonObject"))] Json),
 }
 
-#[derive(Default)]
 struct View {
+    format: Format,
     items: Vec<Item>,
     unanswered: Vec<Call>,
+    /// In the current format a step's results and decisions are one message, so they gather here.
+    results: Vec<(Call, Outcome)>,
+    decisions: Vec<Decision>,
     /// Messages that came between a call and its result.
     held_back: Vec<Item>,
 }
 
 impl View {
     fn close_step(&mut self) {
-        let interrupted = |call| Item::Made(classic::result(&call, &Refusal::Interrupted.outcome()));
-        self.items.extend(self.unanswered.drain(..).map(interrupted));
+        for call in mem::take(&mut self.unanswered) {
+            self.add_result(call, Refusal::Interrupted.outcome());
+        }
+        let (results, decisions) = (mem::take(&mut self.results), mem::take(&mut self.decisions));
+        if !results.is_empty() {
+            let results: Vec<_> = results.iter().map(|(call, outcome)| (call, outcome)).collect();
+            self.items.push(Item::Made(current::batch(&results, &decisions)));
+        }
         self.items.append(&mut self.held_back);
+    }
+
+    fn add_result(&mut self, call: Call, outcome: Outcome) {
+        match self.format {
+            Format::Classic => self.items.push(Item::Made(classic::result(&call, &outcome))),
+            Format::Current => self.results.push((call, outcome)),
+        }
     }
 
     fn push(&mut self, index: usize, message: Message) {
@@ -43,32 +61,52 @@ impl View {
                 self.unanswered = assistant.calls;
                 self.items.push(Item::Stored(index));
             }
-            // A batch repeats its earlier results when a turn resumes, and only the first of each is shown.
-            Message::Update(update) if update.format == Format::Current || !update.results.is_empty() => {
-                for result in update.results {
-                    let Some(place) = self.unanswered.iter().position(|call| call.id == result.call_id) else {
-                        continue;
-                    };
-                    let call = self.unanswered.remove(place);
-                    self.items.push(match update.format {
-                        Format::Classic => Item::Stored(index),
-                        Format::Current => Item::Made(classic::result(&call, &result.outcome)),
-                    });
-                }
-                if self.unanswered.is_empty() {
-                    self.close_step();
-                }
-            }
-            Message::Update(_) | Message::Unreadable => self.items.push(Item::Stored(index)),
+            Message::Update(update) => self.push_update(index, update),
+            Message::Unreadable if self.format == Format::Classic => self.items.push(Item::Stored(index)),
             _ if self.unanswered.is_empty() => self.items.push(Item::Stored(index)),
             _ => self.held_back.push(Item::Stored(index)),
         }
     }
+
+    fn push_update(&mut self, index: usize, update: Update) {
+        let is_shown_as_stored = self.format == Format::Classic && update.format == Format::Classic;
+        if !update.requests.is_empty() || (is_shown_as_stored && update.results.is_empty()) {
+            return self.items.push(Item::Stored(index));
+        }
+        // A batch may repeat the step's earlier results and decisions, and only the first of each is shown.
+        for decision in update.decisions {
+            if self.decisions.iter().all(|other| other.approval_id != decision.approval_id) {
+                self.decisions.push(decision);
+            }
+        }
+        for result in update.results {
+            let with_its_id = self.unanswered.iter().enumerate().filter(|(_, call)| call.id == result.call_id);
+            let Some((place, _)) = with_its_id.min_by_key(|(_, call)| Some(&call.name) != result.tool.as_ref()) else {
+                continue;
+            };
+            let call = self.unanswered.remove(place);
+            if is_shown_as_stored {
+                self.items.push(Item::Stored(index));
+            } else {
+                self.add_result(call, result.outcome);
+            }
+        }
+        if self.unanswered.is_empty() {
+            self.close_step();
+        }
+    }
 }
 
-/// The view for a client of the classic protocol.
-pub fn classic(messages: &[Json]) -> Vec<Item> {
-    let mut view = View::default();
+/// The view for a client that expects results in this format.
+pub fn of(messages: &[Json], format: Format) -> Vec<Item> {
+    let mut view = View {
+        format,
+        items: Vec::new(),
+        unanswered: Vec::new(),
+        results: Vec::new(),
+        decisions: Vec::new(),
+        held_back: Vec::new(),
+    };
     for (index, message) in messages.iter().enumerate() {
         view.push(index, Message::read(message));
     }

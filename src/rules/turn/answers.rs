@@ -5,10 +5,10 @@ use serde::Serialize;
 use super::notes::Claims;
 use super::plan::{self, Verdict};
 use super::tail::Tail;
-use super::{Protocol, Window, handover};
+use super::{Window, handover};
 use crate::Result;
 use crate::json::Text;
-use crate::rules::conversation::{Decision, Json, Step, Steps};
+use crate::rules::conversation::{Decision, Format, Json, Refusal, Step, Steps};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -18,20 +18,21 @@ pub struct Answered {
     #[cfg_attr(test, ts(type = "JsonObject[]"))]
     pub rows: Vec<Json>,
     pub if_last: Text,
+    pub marked: bool,
     /// For each answer, why it is refused, or null.
     pub refusals: Vec<Option<&'static str>>,
 }
 
 /// `None` if an answer is for a request that may be older than the window.
-pub(super) fn judge(protocol: Protocol, window: &Window, decisions: Vec<Decision>) -> Result<Option<Answered>> {
+pub(super) fn judge(window: &Window, decisions: Vec<Decision>) -> Result<Option<Answered>> {
     let Some(tail) = Tail::within(window) else { return Ok(None) };
-    let (mut waiting, mut format) = (Vec::new(), protocol.format());
+    let (mut waiting, mut format) = (Vec::new(), Format::Classic);
     if let Some(step) = tail.open_step() {
         handover::check_readable(step)?;
         let open =
             step.open_calls().filter(|one| matches!(plan::inherited(step, one, &Claims::default()), Verdict::Wait));
         waiting = open.filter_map(|progress| progress.approval_id.as_ref()).collect();
-        format = protocol.format_of(step);
+        format = step.parked_in.unwrap_or(format);
     }
 
     let mut steps = None;
@@ -58,5 +59,11 @@ pub(super) fn judge(protocol: Protocol, window: &Window, decisions: Vec<Decision
             None => Some("no call with that id is waiting"),
         });
     }
-    Ok(Some(Answered { rows: format.decisions(&accepted), if_last: tail.last_id(), refusals }))
+    if tail.open_step().is_some_and(Step::is_ambiguous) {
+        for decision in accepted.iter_mut().filter(|decision| decision.approved) {
+            (decision.approved, decision.reason) = (false, Some(Refusal::SharedId.outcome().text));
+        }
+    }
+    let rows = format.decisions(&accepted);
+    Ok(Some(Answered { rows, if_last: tail.last_id(), marked: format.has_marks(), refusals }))
 }

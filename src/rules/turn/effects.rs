@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::Protocol;
+use super::handover::LastRun;
 use super::notes::{Spending, Terms};
 use crate::json::Text;
-use crate::rules::conversation::{Call, Entry, Json};
+use crate::rules::conversation::{Call, Entry, Json, Refusal};
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -15,6 +16,9 @@ pub struct Start {
     pub run_id: Text,
     /// Empty to resume the unfinished turn.
     pub prompt: Text,
+    #[serde(default)]
+    #[cfg_attr(test, ts(type = "JsonObject[]"))]
+    pub attachments: Vec<Json>,
     /// From the thread's last prompt or final answer on.
     pub entries: Vec<Entry>,
     /// Present if they were read, which must have been before `entries` were.
@@ -26,6 +30,10 @@ pub struct Start {
     pub max_steps: f64,
     /// Whether a step's calls may run together.
     pub parallel: bool,
+    pub last_run: Option<LastRun>,
+    /// Whether anyone wants to hear of the calls that are made and how they end.
+    #[serde(default)]
+    pub is_observed: bool,
 }
 
 #[derive(Debug, Deserialize)]
@@ -74,10 +82,8 @@ pub enum Event {
         added: Option<Vec<Entry>>,
     },
     Recalled(Vec<Entry>),
-    ToolsOpened {
-        offered: Vec<Text>,
-        gated: Vec<Text>,
-    },
+    /// The names of the tools that are offered.
+    ToolsOpened(Vec<Text>),
     ModelAnswered(Response),
     /// `index` is the one that `RunTools` gave the call.
     ToolEnded {
@@ -104,6 +110,8 @@ pub struct Response {
     pub text: Text,
     pub calls: Vec<ResponseCall>,
     pub finish_reason: Text,
+    #[cfg_attr(test, ts(type = "JsonObject | null"))]
+    pub additional_content: Option<Json>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -116,6 +124,18 @@ pub struct ResponseCall {
     pub arguments: Json,
     #[cfg_attr(test, ts(type = "JsonObject"))]
     pub provider_state: Json,
+    pub gate: Gate,
+}
+
+/// Whether the mode wants a person's approval for a call.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub enum Gate {
+    None,
+    Closed,
+    /// It does, but the tool policy allows the tool.
+    Waived,
 }
 
 #[derive(Debug, Deserialize)]
@@ -127,10 +147,30 @@ pub enum ToolEnd {
     Threw(Text),
     /// The driver has stopped waiting for it.
     Interrupted,
-    /// It did not run, and the turn fails.
+    /// It did not run, and unless the protocol says otherwise the turn fails.
     NotOffered,
     /// The same, because the call policy refused it.
     Unauthorized,
+    /// It did not run, because the tool policy has stopped waiving its approval.
+    Revoked,
+}
+
+#[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "TurnOutput"))]
+pub struct Output {
+    /// What the last event has made true. Empty unless the turn is observed.
+    pub notices: Vec<Notice>,
+    pub effect: Effect,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "is", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "TurnNotice"))]
+pub enum Notice {
+    /// The step that has this call is stored.
+    Made { call: ToolRun },
+    /// `text` is what the model is told. A call that is refused because its turn is failing has no such notice.
+    Ended { call: ToolRun, text: Text, failed: bool, refusal: Option<Refusal> },
 }
 
 #[derive(Debug, Serialize)]
@@ -189,13 +229,16 @@ pub enum Effect {
 }
 
 #[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct ToolRun {
     pub index: usize,
     pub id: Text,
     pub name: Text,
     #[cfg_attr(test, ts(type = "JsonObject"))]
-    pub arguments: Option<Json>,
+    pub arguments: Json,
+    /// A person is, or has been, asked about it.
+    pub is_gated: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -206,7 +249,7 @@ pub struct PendingApproval {
     pub tool_call_id: Text,
     pub tool: Text,
     #[cfg_attr(test, ts(type = "JsonObject"))]
-    pub arguments: Option<Json>,
+    pub arguments: Json,
 }
 
 impl PendingApproval {
@@ -215,7 +258,7 @@ impl PendingApproval {
             id: id.clone(),
             tool_call_id: call.id.clone(),
             tool: call.name.clone(),
-            arguments: call.arguments.clone(),
+            arguments: call.arguments_or_empty(),
         }
     }
 }

@@ -18,13 +18,13 @@ mod work;
 use serde::{Deserialize, Serialize};
 
 pub use answers::Answered;
-pub use effects::{Effect, Event, Input, Start};
+pub use effects::{Event, Input, Output, Start};
 pub use protocol::Protocol;
 pub use reducer::Reducer;
 pub use status::{Opening, Status};
 
 use super::Answer;
-use super::conversation::{Decision, Entry, Json, view};
+use super::conversation::{Decision, Entry, Json, arguments, view};
 use crate::json::Text;
 use crate::{Error, Result};
 use tail::Tail;
@@ -55,11 +55,17 @@ pub enum Question {
         notes: Option<Json>,
     },
     /// Which of these answers to store, and which to refuse.
-    Answers { protocol: Protocol, window: Window, decisions: Vec<Decision> },
+    Answers { window: Window, decisions: Vec<Decision> },
     /// The model's view of each of these runs of messages.
     Views {
+        protocol: Protocol,
         #[cfg_attr(test, ts(type = "JsonObject[][]"))]
         runs: Vec<Vec<Json>>,
+    },
+    /// A call's arguments as an object, or null if no tool could be given them.
+    Arguments {
+        #[cfg_attr(test, ts(type = "JsonValue"))]
+        given: Json,
     },
     /// The tool names that every list allows, where `*` allows all.
     Narrow { lists: Vec<Vec<Text>> },
@@ -74,8 +80,11 @@ pub fn decide(question: &str) -> Result<Answer> {
         Question::Status { window, notes } => {
             answer(&Tail::within(&window).map(|tail| status::status(&tail, notes.as_deref())))
         }
-        Question::Answers { protocol, window, decisions } => answer(&answers::judge(protocol, &window, decisions)?),
-        Question::Views { runs } => answer(&runs.iter().map(|messages| view::classic(messages)).collect::<Vec<_>>()),
+        Question::Answers { window, decisions } => answer(&answers::judge(&window, decisions)?),
+        Question::Views { protocol, runs } => {
+            answer(&runs.iter().map(|messages| view::of(messages, protocol.format())).collect::<Vec<_>>())
+        }
+        Question::Arguments { given } => answer(&arguments::read(&given)),
         Question::Narrow { lists } => answer(&lists.into_iter().reduce(narrow).unwrap_or_default()),
     }
 }

@@ -29,6 +29,8 @@ pub struct Budget {
     max_steps: Option<f64>,
     max_cost_usd: Option<f64>,
     max_seconds: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    max_output_tokens_per_call: Option<f64>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

@@ -1,8 +1,10 @@
 //! What may happen to each call of a step. In both tables below, the first row that applies decides.
 
+use super::Protocol;
+use super::effects::Gate;
 use super::notes::Claims;
 use crate::json::Text;
-use crate::rules::conversation::{Call, Format, Outcome, Progress, Refusal, Step};
+use crate::rules::conversation::{Call, Decision, Format, Outcome, Progress, Refusal, Step};
 
 #[derive(Debug, Clone)]
 pub enum Verdict {
@@ -13,11 +15,29 @@ pub enum Verdict {
     /// It waits for a person.
     Wait,
     /// It does not run, and this is its result.
-    Settle(Outcome),
+    Settle(Ending),
 }
 
-fn refuse(why: Refusal) -> Verdict {
-    Verdict::Settle(why.outcome())
+/// What became of a call. The protocol puts a refusal into words.
+#[derive(Debug, Clone)]
+pub enum Ending {
+    Result(Outcome),
+    /// The text is a person's reason, or whatever else there is to add.
+    Refused(Refusal, Option<Text>),
+}
+
+impl From<Refusal> for Ending {
+    fn from(why: Refusal) -> Self {
+        Self::Refused(why, None)
+    }
+}
+
+pub fn refuse(why: Refusal) -> Verdict {
+    Verdict::Settle(why.into())
+}
+
+pub fn deny(denial: &Decision) -> Verdict {
+    Verdict::Settle(Ending::Refused(Refusal::Denied, denial.reason.clone()))
 }
 
 /// For a call that an earlier run left without a result.
@@ -31,8 +51,10 @@ pub fn inherited(step: &Step, progress: &Progress, claims: &Claims) -> Verdict {
         _ if !is_gated && step.parked_in == Some(Format::Classic) => refuse(Refusal::Abandoned),
         _ if !is_gated => refuse(Refusal::Interrupted),
         Some(_) if was_approved && is_among(&claims.started) => refuse(Refusal::Interrupted),
-        _ if progress.shares_id => refuse(Refusal::SharedId),
-        Some(denial) if !denial.approved => Verdict::Settle(Refusal::Denied.with_reason(denial.reason.as_ref())),
+        _ if progress.shares_id && !step.is_ambiguous() => refuse(Refusal::SharedId),
+        Some(denial) if !denial.approved => deny(denial),
+        Some(_) if step.is_ambiguous() => refuse(Refusal::SharedId),
+        Some(_) if progress.call.arguments.is_none() => refuse(Refusal::BadArguments),
         Some(_) if is_among(&claims.closed) => refuse(Refusal::Abandoned),
         Some(_) => Verdict::RunIfClaimed,
         None => Verdict::Wait,
@@ -40,17 +62,17 @@ pub fn inherited(step: &Step, progress: &Progress, claims: &Claims) -> Verdict {
 }
 
 /// How the model's response ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Finish {
     Complete,
     CutShort,
-    Failed,
+    Failed(Text),
 }
 
 impl Finish {
     pub fn of(reason: &Text) -> Self {
         if reason.is("error") || reason.is("unknown") {
-            Self::Failed
+            Self::Failed(reason.clone())
         } else if reason.is("length") {
             Self::CutShort
         } else {
@@ -61,8 +83,10 @@ impl Finish {
 
 /// What a turn may do, and what it already knows.
 pub struct Authority<'a> {
+    pub protocol: Protocol,
     pub offered: &'a [Text],
-    pub gated: &'a [Text],
+    /// For each call of the step.
+    pub gates: &'a [Gate],
     /// The steps so far, with those of the turn that a new prompt closed.
     pub earlier: &'a [Step],
     /// A new prompt ends the force of earlier decisions, though not of an interruption.
@@ -81,32 +105,40 @@ impl Authority<'_> {
 
     /// A tool that needed a person in an earlier step still does, since the mode may have been lost.
     /// So does an id, until a new prompt: some providers number their calls afresh for each one.
-    fn needs_approval(&self, call: &Call) -> bool {
+    fn needs_approval(&self, index: usize, call: &Call) -> bool {
         let resembles = |earlier: &Call| earlier.name == call.name || earlier.id == call.id && !self.has_prompt;
         let mut earlier = self.earlier.iter().flat_map(|step| &step.calls);
-        self.gated.contains(&call.name) || earlier.any(|one| one.approval_id.is_some() && resembles(&one.call))
+        match self.gates[index] {
+            Gate::Closed => true,
+            Gate::Waived => false,
+            Gate::None => earlier.any(|one| one.approval_id.is_some() && resembles(&one.call)),
+        }
     }
 
     /// The first call to a tool that is not offered. The step ends there.
     pub fn first_unknown(&self, step: &Step) -> Option<usize> {
-        let is_unknown = |call: &Call| !self.offered.contains(&call.name) && self.outcome_for_repeat(call).is_none();
-        step.calls.iter().position(|progress| is_unknown(&progress.call))
+        step.calls.iter().enumerate().position(|(index, Progress { call, .. })| {
+            let parks = self.protocol.parks_every_gated_call() && self.needs_approval(index, call);
+            !(parks || self.offered.contains(&call.name) || self.outcome_for_repeat(call).is_some())
+        })
     }
 }
 
 /// For each of the calls that the model has just made.
-pub fn fresh(step: &Step, finish: Finish, authority: &Authority) -> Vec<Verdict> {
+pub fn fresh(step: &Step, finish: &Finish, authority: &Authority) -> Vec<Verdict> {
+    if let Finish::Failed(reason) = finish {
+        return vec![Verdict::Settle(Ending::Refused(Refusal::ModelFailed, Some(reason.clone()))); step.calls.len()];
+    }
     let first_unknown = authority.first_unknown(step);
     let decide =
         |(index, Progress { call, shares_id, .. }): (usize, &Progress)| match authority.outcome_for_repeat(call) {
-            _ if finish == Finish::Failed => refuse(Refusal::ModelFailed),
-            Some(outcome) => Verdict::Settle(outcome.clone()),
-            None if finish == Finish::CutShort => refuse(Refusal::CutShort),
+            Some(outcome) => Verdict::Settle(Ending::Result(outcome.clone())),
+            None if *finish == Finish::CutShort => refuse(Refusal::CutShort),
             None if first_unknown == Some(index) => refuse(Refusal::UnknownTool),
             None if first_unknown.is_some_and(|unknown| unknown < index) => refuse(Refusal::Abandoned),
             None if call.arguments.is_none() => refuse(Refusal::BadArguments),
-            None if !authority.needs_approval(call) => Verdict::Run,
-            None if *shares_id => refuse(Refusal::SharedId),
+            None if !authority.needs_approval(index, call) => Verdict::Run,
+            None if *shares_id && !authority.protocol.parks_every_gated_call() => refuse(Refusal::SharedId),
             None if first_unknown.is_some() => refuse(Refusal::Abandoned),
             None => Verdict::Wait,
         };

@@ -6,9 +6,10 @@ use serde_json::value::RawValue;
 use super::effects::PendingApproval;
 use super::handover;
 use super::notes::{Claims, Notes, Terms};
-use super::plan::{self, Verdict};
+use super::plan::{self, Ending, Verdict};
 use super::tail::Tail;
 use crate::json::Text;
+use crate::rules::conversation::Refusal;
 use crate::{Error, Result};
 
 #[derive(Debug, Serialize)]
@@ -24,8 +25,8 @@ pub enum Status {
     /// A call may be running, or the model has yet to be asked; only the lock says whether a worker is there.
     /// `hasStarted` if a call's start is on record.
     Unfinished { has_started: bool, has_approved: bool },
-    /// Another runtime must finish the call with this id. `isAnswered` if no call is waiting for a person.
-    ParkedElsewhere { id: Text, is_answered: bool },
+    /// The call with this id is in rows that cannot be understood.
+    ParkedElsewhere { id: Text },
 }
 
 /// Nothing runs on the strength of a status, so here damaged notes count as none.
@@ -35,7 +36,7 @@ pub(super) fn status(tail: &Tail, notes: Option<&RawValue>) -> Status {
         return if tail.turn.is_empty() { Status::Finished } else { unfinished };
     };
     if let Err(Error::ParkedElsewhere { id }) = handover::check_readable(step) {
-        return Status::ParkedElsewhere { id, is_answered: false };
+        return Status::ParkedElsewhere { id };
     }
     let claims: Claims = notes.and_then(|notes| serde_json::from_str(notes.get()).ok()).unwrap_or_default();
     let (mut approvals, mut has_approved, mut has_started) = (Vec::new(), false, false);
@@ -44,7 +45,7 @@ pub(super) fn status(tail: &Tail, notes: Option<&RawValue>) -> Status {
         match (plan::inherited(step, progress, &claims), &progress.approval_id) {
             (Verdict::Wait, Some(id)) => approvals.push(PendingApproval::new(id, &progress.call)),
             (Verdict::RunIfClaimed, _) => has_approved = true,
-            (Verdict::Settle(outcome), id) if outcome.interrupted => {
+            (Verdict::Settle(Ending::Refused(Refusal::Interrupted, _)), id) => {
                 is_cut_off = true;
                 has_started |= id.is_some() || progress.is_started;
             }
@@ -53,8 +54,6 @@ pub(super) fn status(tail: &Tail, notes: Option<&RawValue>) -> Status {
     }
     if !approvals.is_empty() {
         Status::Waiting { approvals }
-    } else if let Err(Error::ParkedElsewhere { id }) = handover::check_can_finish(step) {
-        Status::ParkedElsewhere { id, is_answered: true }
     } else if is_cut_off {
         Status::Unfinished { has_started, has_approved }
     } else {
@@ -74,23 +73,23 @@ pub struct Opening {
     pub terms: Option<Terms>,
     /// The tools that it was offering, if it parked in rows that say so.
     pub offered: Option<Vec<Text>>,
-    /// The last turn's answer, if there is nothing to resume.
-    pub answer: Option<Text>,
-    pub answer_run_id: Option<Text>,
+    /// The run that parked the last step, if one did.
+    pub parked_run_id: Option<Text>,
+    /// There is nothing to resume, and the first of the entries is the last turn's answer.
+    pub is_answered: bool,
 }
 
 pub(super) fn opening(tail: &Tail, notes: Option<&RawValue>) -> Result<Opening> {
     if let Some(step) = tail.open_step() {
-        handover::check_can_finish(step)?;
+        handover::check_readable(step)?;
     }
     let terms = if tail.turn.is_empty() { None } else { Notes::read(notes)?.terms_of(tail).cloned() };
-    let (answer, answer_run_id) = tail.final_answer.clone().map(|answer| (answer.text, answer.run_id)).unzip();
     Ok(Opening {
         length: tail.places.len(),
         steps: tail.turn_steps,
         terms,
         offered: tail.steps.all().iter().rev().find_map(|step| step.offered.clone()),
-        answer,
-        answer_run_id: answer_run_id.flatten(),
+        parked_run_id: tail.steps.all().last().and_then(|step| step.parked_by.as_ref()?.run_id.clone()),
+        is_answered: tail.is_answered,
     })
 }

@@ -17,13 +17,6 @@ impl Place {
     }
 }
 
-/// The answer that ended a turn.
-#[derive(Debug, Clone)]
-pub struct FinalAnswer {
-    pub text: Text,
-    pub run_id: Option<Text>,
-}
-
 #[derive(Debug, Clone, Default)]
 pub struct Tail {
     pub steps: Steps,
@@ -33,8 +26,8 @@ pub struct Tail {
     pub turn: Vec<Place>,
     /// How many of those are assistant messages.
     pub turn_steps: usize,
-    /// Present while no prompt or step has followed it.
-    pub final_answer: Option<FinalAnswer>,
+    /// The last turn has its answer, and no prompt or step has followed it.
+    pub is_answered: bool,
 }
 
 impl Tail {
@@ -61,11 +54,9 @@ impl Tail {
             self.turn_steps = 0;
         }
         match message {
-            Message::Assistant(assistant) if message.is_turn_boundary() => {
-                self.final_answer = Some(FinalAnswer { text: assistant.text.clone(), run_id: entry.run_id.clone() });
-            }
+            Message::Assistant(_) if message.is_turn_boundary() => self.is_answered = true,
             Message::User | Message::Assistant(_) => {
-                self.final_answer = None;
+                self.is_answered = false;
                 self.turn.push(Place::of(entry));
                 self.turn_steps += usize::from(matches!(message, Message::Assistant(_)));
             }

@@ -1,10 +1,11 @@
 //! The step that a run is working on: how far this worker has taken each call, and what each needs next.
 
-use super::effects::ToolEnd;
+use super::Protocol;
+use super::effects::{ToolEnd, ToolRun};
 use super::notes::Claims;
-use super::plan::{self, Verdict};
+use super::plan::{self, Ending, Verdict};
 use crate::json::Text;
-use crate::rules::conversation::{Call, Format, Outcome, Refusal, Request, Step};
+use crate::rules::conversation::{Call, Format, Outcome, Progress, Refusal, Request, Step};
 
 #[derive(Debug, Clone)]
 pub enum Stage {
@@ -18,7 +19,7 @@ pub enum Stage {
     /// It needs a person's approval.
     Gated,
     /// It has a result, which is not stored yet.
-    Ended(Outcome),
+    Ended(Ending),
     Stored,
 }
 
@@ -27,6 +28,18 @@ pub struct Slot {
     pub call: Call,
     pub approval_id: Option<Text>,
     pub stage: Stage,
+    /// Observers have been told how it ended.
+    pub is_reported: bool,
+}
+
+/// What a run allows of the calls that have not started.
+#[derive(Debug, Clone, Copy)]
+pub struct Allowance {
+    /// No call may start or wait, and this is the reason.
+    pub halt: Option<Refusal>,
+    /// No call that an earlier run parked may go on waiting, and this is the reason.
+    pub unanswered: Option<Refusal>,
+    pub parallel: bool,
 }
 
 /// The calls that need each thing, by index. The reducer sees to them in the order of these fields.
@@ -34,7 +47,7 @@ pub struct Slot {
 pub struct Needs {
     /// Approved calls that will not run. Another worker could start one, until it is claimed as closed.
     pub close: Vec<usize>,
-    pub store: Vec<(usize, Outcome)>,
+    pub store: Vec<(usize, Ending)>,
     pub claim: Vec<usize>,
     pub announce: Vec<usize>,
     pub run: Vec<usize>,
@@ -43,10 +56,12 @@ pub struct Needs {
 }
 
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts about the step")]
 pub struct Work {
     /// Its index among the steps that the reducer knows.
     pub step: usize,
     pub format: Format,
+    protocol: Protocol,
     pub slots: Vec<Slot>,
     /// The thread has its requests, or it never had any.
     pub is_requested: bool,
@@ -54,32 +69,49 @@ pub struct Work {
     pub is_abandoned: bool,
     /// Results for one id pair with their calls by order, so such calls never run together.
     has_shared_ids: bool,
+    /// A runtime that records no starts may have begun its approved calls.
+    may_hide_a_start: bool,
 }
 
 impl Work {
-    pub fn inherit(index: usize, step: &Step, format: Format) -> Self {
+    pub fn inherit(index: usize, step: &Step, protocol: Protocol, may_hide_a_start: bool) -> Self {
         let stages = step.calls.iter().map(|one| if one.outcome.is_some() { Stage::Stored } else { Stage::Inherited });
-        Self { is_requested: true, ..Self::new(index, step, format, stages) }
+        Self { is_requested: true, may_hide_a_start, ..Self::new(index, step, protocol, stages) }
     }
 
     /// For a step that is not stored yet, and so has no index.
-    pub fn plan(step: &Step, format: Format, verdicts: Vec<Verdict>) -> Self {
+    pub fn plan(step: &Step, protocol: Protocol, verdicts: Vec<Verdict>) -> Self {
         let stage = |verdict| match verdict {
             Verdict::Run => Stage::Ready,
             Verdict::Wait | Verdict::RunIfClaimed => Stage::Gated,
-            Verdict::Settle(outcome) => Stage::Ended(outcome),
+            Verdict::Settle(ending) => Stage::Ended(ending),
         };
-        Self::new(0, step, format, verdicts.into_iter().map(stage))
+        Self::new(0, step, protocol, verdicts.into_iter().map(stage))
     }
 
-    fn new(index: usize, step: &Step, format: Format, stages: impl Iterator<Item = Stage>) -> Self {
+    fn new(index: usize, step: &Step, protocol: Protocol, stages: impl Iterator<Item = Stage>) -> Self {
         let slots = step.calls.iter().zip(stages).map(|(progress, stage)| Slot {
             call: progress.call.clone(),
             approval_id: progress.approval_id.clone(),
             stage,
+            is_reported: false,
         });
-        let has_shared_ids = step.calls.iter().any(|progress| progress.shares_id);
-        Self { step: index, format, slots: slots.collect(), is_requested: false, is_abandoned: false, has_shared_ids }
+        Self {
+            step: index,
+            format: protocol.format_of(step),
+            protocol,
+            slots: slots.collect(),
+            is_requested: false,
+            is_abandoned: false,
+            has_shared_ids: step.calls.iter().any(|progress| progress.shares_id),
+            may_hide_a_start: false,
+        }
+    }
+
+    pub fn describe(&self, index: usize) -> ToolRun {
+        let Slot { call, approval_id, stage, .. } = &self.slots[index];
+        let is_gated = approval_id.is_some() || matches!(stage, Stage::Gated);
+        ToolRun { index, id: call.id.clone(), name: call.name.clone(), arguments: call.arguments_or_empty(), is_gated }
     }
 
     pub fn has_open_calls(&self) -> bool {
@@ -92,9 +124,11 @@ impl Work {
 
     pub fn requests(&self) -> Vec<Request> {
         let gated = self.slots.iter().filter(|slot| matches!(slot.stage, Stage::Gated));
-        gated
-            .filter_map(|slot| Some(Request { approval_id: slot.approval_id.clone()?, call: slot.call.clone() }))
-            .collect()
+        let request = |slot: &Slot| {
+            let approval_id = slot.approval_id.clone()?;
+            Some(Request { approval_id, call: slot.call.clone(), may_have_lost_arguments: false })
+        };
+        gated.filter_map(request).collect()
     }
 
     pub fn approval_ids<'a>(&'a self, indexes: &'a [usize]) -> impl Iterator<Item = Text> + 'a {
@@ -110,61 +144,78 @@ impl Work {
     /// A call that already has a result keeps it, so a tool that ends after it was given up on changes nothing.
     pub fn end(&mut self, index: usize, end: ToolEnd) {
         let Some(slot) = self.slots.get_mut(index).filter(|slot| matches!(slot.stage, Stage::Running)) else { return };
-        self.is_abandoned |= matches!(end, ToolEnd::NotOffered | ToolEnd::Unauthorized);
+        let is_forgiven = slot.approval_id.is_some() && self.protocol.outlives_a_refused_approval();
+        self.is_abandoned |= matches!(end, ToolEnd::NotOffered | ToolEnd::Unauthorized) && !is_forgiven;
         slot.stage = Stage::Ended(match end {
-            ToolEnd::Returned(text) => Outcome { text, failed: false, interrupted: false },
-            ToolEnd::Threw(text) => Outcome { text, failed: true, interrupted: false },
-            ToolEnd::Interrupted => Refusal::Interrupted.outcome(),
-            ToolEnd::NotOffered => Refusal::UnknownTool.outcome(),
-            ToolEnd::Unauthorized => Refusal::Unauthorized.outcome(),
+            ToolEnd::Returned(text) => Ending::Result(Outcome { text, failed: false, interrupted: false }),
+            ToolEnd::Threw(text) => Ending::Result(Outcome { text, failed: true, interrupted: false }),
+            ToolEnd::Interrupted => Refusal::Interrupted.into(),
+            ToolEnd::NotOffered => Refusal::UnknownTool.into(),
+            ToolEnd::Unauthorized => Refusal::Unauthorized.into(),
+            ToolEnd::Revoked => Refusal::Revoked.into(),
         });
     }
 
-    /// `step` is this step as the thread has it. With `halt`, no call may start or wait, and that is the reason.
-    pub fn needs(&self, step: &Step, claims: &Claims, halt: Option<Refusal>, parallel: bool) -> Needs {
+    /// `step` is this step as the thread has it.
+    pub fn needs(&self, step: &Step, claims: &Claims, allowance: Allowance) -> Needs {
         let mut needs = Needs::default();
         for (index, slot) in self.slots.iter().enumerate() {
-            let is_shown_to_people = matches!(slot.stage, Stage::Gated) && self.is_requested;
-            let verdict = match &slot.stage {
-                Stage::Stored => continue,
-                Stage::Running => {
-                    needs.is_running = true;
-                    continue;
-                }
-                Stage::Ended(outcome) => Verdict::Settle(outcome.clone()),
-                // The claim is this worker's and it has not begun, so a revocation is still in time.
-                Stage::Claimed => match step.calls.get(index).and_then(|progress| progress.decision.as_ref()) {
-                    Some(denial) if !denial.approved => {
-                        Verdict::Settle(Refusal::Denied.with_reason(denial.reason.as_ref()))
-                    }
-                    _ => Verdict::Run,
-                },
-                Stage::Ready => Verdict::Run,
-                Stage::Gated if !is_shown_to_people => Verdict::Wait,
-                Stage::Gated | Stage::Inherited => {
-                    step.calls.get(index).map_or(Verdict::Wait, |progress| plan::inherited(step, progress, claims))
-                }
-            };
-            let is_one_at_a_time = !parallel || self.has_shared_ids;
+            needs.is_running |= matches!(slot.stage, Stage::Running);
+            let Some(verdict) = self.verdict(slot, step, step.calls.get(index), claims) else { continue };
+
+            let is_one_at_a_time = !allowance.parallel || self.has_shared_ids;
             let is_busy = needs.is_running || [&needs.claim, &needs.announce, &needs.run].iter().any(|v| !v.is_empty());
             if is_one_at_a_time && is_busy {
                 break;
             }
-            match (verdict, halt) {
-                (Verdict::Settle(outcome), _) => needs.store.push((index, outcome)),
+            let unanswered = allowance.unanswered.filter(|_| matches!(slot.stage, Stage::Inherited));
+            match (verdict, allowance.halt) {
+                (Verdict::Settle(ending), _) => needs.store.push((index, ending)),
                 (Verdict::RunIfClaimed, Some(why)) => {
                     needs.close.push(index);
-                    needs.store.push((index, why.outcome()));
+                    needs.store.push((index, why.into()));
                 }
-                (_, Some(why)) => needs.store.push((index, why.outcome())),
+                (_, Some(why)) => needs.store.push((index, why.into())),
                 (Verdict::RunIfClaimed, None) => needs.claim.push(index),
                 (Verdict::Run, None) if matches!(slot.stage, Stage::Claimed) => needs.announce.push(index),
                 (Verdict::Run, None) => needs.run.push(index),
                 // Nobody could answer, since readers take a step that a message has followed to be over.
-                (Verdict::Wait, None) if step.is_closed => needs.store.push((index, Refusal::Superseded.outcome())),
-                (Verdict::Wait, None) => needs.wait.push(index),
+                (Verdict::Wait, None) if step.is_closed => needs.store.push((index, Refusal::Superseded.into())),
+                (Verdict::Wait, None) => match unanswered {
+                    Some(why) => needs.store.push((index, why.into())),
+                    None => needs.wait.push(index),
+                },
             }
         }
+        let is_unfinished =
+            |slot: &Slot| matches!(slot.stage, Stage::Ready | Stage::Running) && slot.approval_id.is_none();
+        let has_more_to_come = needs.is_running || !needs.run.is_empty();
+        if self.format.batches_results() && has_more_to_come && self.slots.iter().any(is_unfinished) {
+            (needs.close, needs.store) = (Vec::new(), Vec::new());
+        }
         needs
+    }
+
+    /// `None` for a call that is running, or whose result is stored.
+    fn verdict(&self, slot: &Slot, step: &Step, progress: Option<&Progress>, claims: &Claims) -> Option<Verdict> {
+        let is_shown_to_people = self.is_requested && progress.is_some_and(|progress| progress.approval_id.is_some());
+        Some(match (&slot.stage, progress) {
+            (Stage::Stored | Stage::Running, _) => return None,
+            (Stage::Ended(ending), _) => Verdict::Settle(ending.clone()),
+            // The claim is this worker's and it has not begun, so a revocation is still in time.
+            (Stage::Claimed, Some(Progress { decision: Some(denial), .. })) if !denial.approved => plan::deny(denial),
+            (Stage::Claimed | Stage::Ready, _) => Verdict::Run,
+            (Stage::Gated, _) if !is_shown_to_people => Verdict::Wait,
+            (Stage::Gated | Stage::Inherited, None) => Verdict::Wait,
+            (Stage::Gated | Stage::Inherited, Some(progress)) => match plan::inherited(step, progress, claims) {
+                _ if self.may_hide_a_start && (progress.is_approved() || progress.is_revoked) => {
+                    plan::refuse(Refusal::Interrupted)
+                }
+                Verdict::RunIfClaimed if progress.may_have_lost_arguments && self.protocol.expires_approvals() => {
+                    plan::refuse(Refusal::Expired)
+                }
+                verdict => verdict,
+            },
+        })
     }
 }

@@ -62,7 +62,7 @@ fn a_call_may_run_only_if_its_first_answer_after_the_request_approves() {
             thread.iter().map(|one| json!({ "position": 1, "message": one, "recordedAt": "" })).collect();
         let steps = Steps::of(&serde_json::from_str::<Vec<Entry>>(&entries.to_string()).unwrap());
         let step = steps.all().last().unwrap();
-        if handover::check_can_finish(step).is_err() {
+        if handover::check_readable(step).is_err() {
             return 0;
         }
         let claims = Claims { started: vec![Text::new(started)], closed: Vec::new() };

@@ -45,7 +45,7 @@ impl World {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         Self {
-            protocol: pick(&mut rng, &["classic", "classic", "current"]),
+            protocol: pick(&mut rng, &["classic", "current"]),
             parallel: rng.bool(),
             rng,
             thread: Vec::new(),
@@ -77,9 +77,9 @@ impl World {
         for waiting in items(&status.unwrap()["approvals"]) {
             let approved = self.rng.u8(..4) > 0;
             let decisions = json!([{ "approvalId": waiting["id"], "approved": approved, "reason": null }]);
-            let question = json!({ "protocol": self.protocol, "window": self.window(), "decisions": decisions });
+            let question = json!({ "window": self.window(), "decisions": decisions });
             let answered = ask(&json!({ "answers": question })).unwrap();
-            self.append(&answered["rows"], &Value::Null, false);
+            self.append(&answered["rows"], &Value::Null, answered["marked"] == true);
             if approved {
                 self.approved.insert(serial_of(waiting));
             }
@@ -118,7 +118,8 @@ impl World {
         for _ in 0..self.rng.usize(..4) {
             let name = if self.rng.u8(..30) == 0 { "missing" } else { pick(&mut self.rng, &["lookup", "refund"]) };
             let (id, arguments) = (pick(&mut self.rng, &["a", "b", "c"]), json!({ "serial": self.next_serial() }));
-            calls.push(json!({ "id": id, "name": name, "arguments": arguments, "providerState": {} }));
+            let gate = if name == "refund" { "closed" } else { "none" };
+            calls.push(json!({ "id": id, "name": name, "arguments": arguments, "providerState": {}, "gate": gate }));
         }
         let finish = if self.rng.u8(..15) == 0 { pick(&mut self.rng, &["error", "length"]) } else { "stop" };
         json!({ "text": "", "calls": calls, "finishReason": finish })
@@ -142,7 +143,9 @@ impl World {
                 }
                 let single = message.get("tool_call_id").map(|_| message);
                 for result in items(&message["tool_results"]).iter().chain(single) {
-                    let place = open.iter().position(|call| call["id"] == result["tool_call_id"]);
+                    let tool = result.get("tool_name").unwrap_or(&result["name"]);
+                    let place =
+                        open.iter().position(|call| call["id"] == result["tool_call_id"] && call["name"] == *tool);
                     let serial = serial_of(open.remove(place.expect("a result has no call")));
                     let text = result["result"].as_str().unwrap();
                     if self.ran.contains(&serial) {
@@ -180,7 +183,7 @@ impl Worker {
         let notes = world.on_notes(&json!("get"));
         let question = json!({ "window": world.window(), "notes": notes });
         let opening = ask(&json!({ "opening": question })).unwrap();
-        if prompt.is_empty() && !opening["answer"].is_null() {
+        if prompt.is_empty() && opening["isAnswered"] == true {
             return None;
         }
         // A turn's prompt is its mode's name, and every turn with such a prompt keeps its terms.
@@ -228,7 +231,7 @@ impl Worker {
         }
         let cancel_reason = self.is_cancelled.then_some("cancelled");
         let input = json!({ "event": self.event, "spent": spent(self.steps), "cancelReason": cancel_reason });
-        let effect = text_of(self.reducer.handle_json(&input.to_string()).unwrap());
+        let effect = text_of(self.reducer.handle_json(&input.to_string()).unwrap())["effect"].take();
         self.event = match effect["do"].as_str().unwrap() {
             "append" | "showStandIn" if world.thread.last().map(id_of).unwrap_or_default() != effect["ifLast"] => {
                 json!("refused")
@@ -252,7 +255,7 @@ impl Worker {
                 Value::Null
             }
             "recall" => json!({ "recalled": self.known }),
-            "openTools" => json!({ "toolsOpened": { "offered": ["lookup", "refund"], "gated": ["refund"] } }),
+            "openTools" => json!({ "toolsOpened": ["lookup", "refund"] }),
             "askModel" => {
                 self.steps += 1;
                 json!({ "modelAnswered": world.respond() })

@@ -1,0 +1,120 @@
+// Turns what happens in a run into numbered steps.
+import type { Decision, Refusal, ToolRun, TurnNotice, WaitingCall } from '../../internal/protocol.js';
+import type { StepSink } from './stream.js';
+import {
+  RUN_STEP_CONTRACT_VERSION,
+  RUN_STEP_ERROR_MESSAGE,
+  type RunStep,
+  type RunStepEnvelope,
+  type ToolResultErrorCode,
+} from './types.js';
+
+type Lineage = Pick<RunStepEnvelope, 'runId' | 'parentRunId' | 'rootRunId' | 'turnId'>;
+type BodyOf<Step> = Step extends RunStep ? Omit<Step, Exclude<keyof RunStepEnvelope, 'type'>> : never;
+
+export type EndedCall = Extract<TurnNotice, { is: 'ended' }>;
+
+const CODES: Record<Refusal, ToolResultErrorCode> = {
+  denied: 'approval_denied',
+  unanswered: 'approval_denied',
+  expired: 'approval_denied',
+  superseded: 'approval_denied',
+  unknownTool: 'tool_not_available',
+  revoked: 'tool_call_refused',
+  unauthorized: 'tool_call_refused',
+  sharedId: 'tool_call_refused',
+  abandoned: 'tool_call_refused',
+  cancelled: 'tool_call_refused',
+  interrupted: 'tool_failed',
+  badArguments: 'tool_failed',
+  modelFailed: 'tool_failed',
+  cutShort: 'tool_failed',
+};
+
+export class StepWriter {
+  readonly #lineage: Lineage;
+  readonly #sinks: readonly StepSink[];
+  #seq: number;
+  #lastStepAt = performance.now();
+  /** The model's step that has not finished, with when each of its calls was made. */
+  #open: { text: string; callTimes: number[] } | undefined;
+
+  /** `lastSeq` is that of the run's last step so far, if the run is being continued. */
+  constructor(lineage: Lineage, sinks: readonly StepSink[], lastSeq: number) {
+    this.#lineage = lineage;
+    this.#sinks = sinks;
+    this.#seq = lastSeq;
+  }
+
+  get lastSeq(): number {
+    return this.#seq;
+  }
+
+  decisionRecorded({ approvalId, approved, reason }: Decision, actor: string | null): void {
+    this.#write({ type: 'decision_recorded', approvalId, verdict: approved ? 'approved' : 'denied', reason, actor });
+  }
+
+  modelAsked(): void {
+    this.finishStep();
+    this.#open = { text: '', callTimes: [] };
+    this.#write({ type: 'step_start' });
+  }
+
+  modelAnswered(text: string, thinking: unknown): void {
+    if (typeof thinking === 'string' && thinking !== '') this.#write({ type: 'thinking', delta: thinking });
+    if (text !== '') this.#write({ type: 'text', delta: text });
+    this.#open!.text = text;
+  }
+
+  modelFailed(): void {
+    this.#write({ type: 'error', error: { code: 'model_step_failed', message: RUN_STEP_ERROR_MESSAGE } });
+  }
+
+  callMade({ index, id, name, arguments: args }: ToolRun): void {
+    this.#open!.callTimes[index] = performance.now();
+    this.#write({ type: 'tool_call', toolCallId: id, name, args, startedAt: timestamp() });
+  }
+
+  /** `isRefused` if the tool ran and said so itself. */
+  callEnded({ call, text, failed, refusal }: EndedCall, isRefused: boolean): void {
+    const callTimes = this.#open?.callTimes ?? [];
+    const timing = {
+      durationMs: Math.floor(performance.now() - (callTimes[call.index] ?? this.#lastStepAt)),
+      durationExact: callTimes.length === 1,
+    };
+    const head = { type: 'tool_result', toolCallId: call.id } as const;
+    if (!failed && !isRefused) return this.#write({ ...head, ok: true, result: text, refused: false, ...timing });
+
+    const ownCode = isRefused ? 'tool_call_refused' : 'tool_failed';
+    const code = refusal === null ? ownCode : CODES[refusal];
+    this.#write({ ...head, ok: false, error: { code, message: text }, refused: code !== 'tool_failed', ...timing });
+  }
+
+  parked(approvals: readonly WaitingCall[]): void {
+    for (const { id, toolCallId } of approvals) this.#write({ type: 'approval_request', approvalId: id, toolCallId });
+  }
+
+  finishStep(): void {
+    if (this.#open !== undefined) this.#write({ type: 'step_finish', text: this.#open.text });
+    this.#open = undefined;
+  }
+
+  #write(body: BodyOf<RunStep>): void {
+    this.#seq += 1;
+    this.#lastStepAt = performance.now();
+    const envelope = { contractVersion: RUN_STEP_CONTRACT_VERSION, ...this.#lineage, seq: this.#seq, at: timestamp() };
+    // The reader and every listener get this one object.
+    const step = deepFreeze({ ...envelope, ...body } as RunStep);
+    for (const sink of this.#sinks) sink(step);
+  }
+}
+
+/** The contract has microseconds, and JavaScript's clock has only milliseconds. */
+function timestamp(): string {
+  return new Date().toISOString().replace('Z', '000Z');
+}
+
+function deepFreeze<T>(value: T): T {
+  if (typeof value === 'object' && value !== null) Object.values(Object.freeze(value)).forEach(deepFreeze);
+  return value;
+}
