@@ -37,6 +37,9 @@ export type HarnessErrorCode =
   | 'store_unavailable'
   | 'store_refused'
   | 'key_collision'
+  | 'address_limit_exceeded'
+  | 'index_lock_scope_unsupported'
+  | 'index_recovery_required'
   | 'store_cannot_list';
 
 export interface HarnessErrorOptions {

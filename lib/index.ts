@@ -1,9 +1,14 @@
 export { RunBudget, RunLedger } from './budget.js';
 export { isAgentId } from './agent-id.js';
 export { HarnessError, type HarnessErrorCode, type HarnessErrorOptions } from './errors.js';
-export { PendingSession, PrismHarness, type HarnessOptions } from './harness.js';
+export { AgentHarness, PendingSession, PrismHarness, type HarnessOptions } from './harness.js';
+export type { AgentHarnessConfig } from './harness-settings.js';
+export * from './address-index/errors.js';
+export { StoreAddressIndex, type AddressIndexPage } from './address-index/store-address-index.js';
+export { ParticipantAdapters, ParticipantRef, type Participant } from './session/participant.js';
+export { SessionAddress } from './session/session-address.js';
 export { isJsonObject, type JsonObject, type JsonValue } from './json.js';
-export { Session, type Participant, type RunState, type SessionOptions } from './session/session.js';
+export { Session, type RunState, type SessionOptions } from './session/session.js';
 export { FileSessionStore, type FileSessionStoreOptions } from './stores/file-session-store.js';
 export {
   fileLockIdentityStatus,

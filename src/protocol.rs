@@ -14,12 +14,12 @@ use ts_rs::{Config, TS, TypeVisitor};
 
 use crate::Error;
 use crate::json::Text;
-use crate::key::SessionAddress;
+use crate::key::Address;
 use crate::rules::conversation::view;
 use crate::rules::tasks::TaskState;
 use crate::rules::turn::{Answered, Input, Opening, Output, Question, Start, Status};
 use crate::rules::{Answer, Document, Kind, Operation};
-use crate::storage::admin::{AdminRequest, Entry, Leftover, ListedKey};
+use crate::storage::admin::{AdminRequest, Entry, IndexEntry, Leftover, ListedKey};
 
 impl TS for Text {
     type WithoutGenerics = Self;
@@ -104,7 +104,7 @@ fn declares_every_type() {
     let config = Config::new().with_large_int("number");
     let mut all = Declarations { config, visited: HashSet::new(), by_name: BTreeMap::new() };
     all.visit::<Operation>();
-    all.visit::<SessionAddress>();
+    all.visit::<Address>();
     all.visit::<TaskRecord>();
     all.visit::<TaskCounts>();
     all.visit::<Appended>();
@@ -113,6 +113,7 @@ fn declares_every_type() {
     all.visit::<Entry>();
     all.visit::<ListedKey>();
     all.visit::<Leftover>();
+    all.visit::<IndexEntry>();
     all.visit::<Question>();
     all.visit::<Opening>();
     all.visit::<Status>();

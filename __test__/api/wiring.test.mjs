@@ -52,7 +52,7 @@ const MISTAKES = [
   [() => new SessionStoreManager(), /options/],
   [() => new SessionStoreManager({}), /drivers/],
   [() => app.for().session('support'), /participant/],
-  [() => app.for(participant).session(), /scope/],
+  [() => app.for(participant).session(null), /scope/],
   [() => new harness.PendingSession(participant).session('support'), /stores/],
 
   [() => new Session(), /options/],

@@ -1,6 +1,6 @@
 // Reading everything in a store, to find what is damaged or left over.
 import * as check from '../internal/arguments.js';
-import type { Entry, SessionAddress } from '../internal/protocol.js';
+import type { Entry, Address } from '../internal/protocol.js';
 import * as wiring from '../internal/wiring.js';
 import type { SessionStore } from '../session-store.js';
 import { groupLive, isOutsideDocument, keyless, ownerIn, problemOf } from './listing.js';
@@ -82,7 +82,7 @@ async function damageOf(store: RawStore, key: string, entries: Entry[]): Promise
 }
 
 /** A count alone would trust a log's index, and would decode no row. */
-async function readEveryMessage(store: RawStore, key: string, owner: SessionAddress | undefined): Promise<void> {
+async function readEveryMessage(store: RawStore, key: string, owner: Address | undefined): Promise<void> {
   for (let after: number | undefined; ;) {
     const page = await store.read(key, { thread: { messages: { after, limit: PAGE } } }, owner);
     const reached = page.at(-1)?.position ?? 0;

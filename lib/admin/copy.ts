@@ -1,13 +1,14 @@
 // Copying one store into another. `transfer.ts` moves each key.
+import { addressOfEntry, indexStorageOf } from '../address-index/index-storage.js';
 import { HarnessError } from '../errors.js';
 import * as check from '../internal/arguments.js';
-import { isAmbiguous, parseKey, typeDigest } from '../internal/keys.js';
-import type { Entry, SessionAddress } from '../internal/protocol.js';
+import { holderOf, indexRole, isAmbiguous, parseKey, threadKey, typeDigest } from '../internal/keys.js';
+import type { Address, Entry, IndexEntry } from '../internal/protocol.js';
 import * as wiring from '../internal/wiring.js';
 import type { JsonObject } from '../json.js';
 import type { SessionStore } from '../session-store.js';
 import { addressIn } from '../session/address.js';
-import { groupLive, isLive, keyless, ownerIn, problemOf } from './listing.js';
+import { groupLive, indexEntriesIn, isLive, keyless, ownerIn, problemOf } from './listing.js';
 import { inBatches, type OnProgress, type Progress } from './progress.js';
 import { RawStore } from './raw-store.js';
 import { deliver, pack, type CopyItem } from './transfer.js';
@@ -21,7 +22,7 @@ export interface CopyOptions {
 }
 
 export interface CopyReport {
-  /** How many keys were written, read back and found the same. */
+  /** How many keys were written, read back and found the same, and how many addresses were indexed. */
   copied: number;
   /** How many the target had already. */
   unchanged: number;
@@ -58,7 +59,7 @@ type Group = [key: string, entries: Entry[]];
 class Copy {
   readonly #report: CopyReport;
   /** The source's stored addresses, by session key. */
-  readonly #addresses = new Map<string, SessionAddress>();
+  readonly #addresses = new Map<string, Address>();
   /** Every participant type that is known, by its digest. */
   readonly #types = new Map<string, string>();
   /** Sessions whose address could not be stored, so that in the target their keys may be another participant's. */
@@ -76,19 +77,56 @@ class Copy {
 
   /** Addresses go first, because they say whose the threads are and whether the target's session is someone else's. */
   async run(): Promise<CopyReport> {
-    const groups = groupLive(this.inSource);
+    const all = groupLive(this.inSource);
+    await this.#copyIndex(new Set(all.map(([key]) => key)));
+    const groups = all.filter(([key, [entry]]) => entry?.session !== null || indexRole(key) === null);
     const addresses = groups.filter(([, [entry]]) => entry?.part === 'address');
     const others = groups.filter(([, [entry]]) => entry?.part !== 'address');
     await this.#copyAll(addresses, 0, groups.length);
 
     const types = new Set([
       ...(this.options.types ?? []),
-      ...this.inSource.flatMap(({ rows }) => rows?.type ?? []),
-      ...Array.from(this.#addresses.values(), ({ type }) => type),
+      ...this.inSource.flatMap(({ rows }) => rows?.address.type ?? []),
+      ...[...this.#addresses.values()].flatMap(({ type }) => type ?? []),
     ]);
     for (const type of types) this.#types.set(typeDigest(type), type);
     await this.#copyAll(others, addresses.length, groups.length);
     return this.#report;
+  }
+
+  /** Each address is added to the target's own index, which may have another form and may hold others already. */
+  async #copyIndex(sourceKeys: ReadonlySet<string>): Promise<void> {
+    const entries = await indexEntriesIn(this.source.store, this.inSource).catch((error: unknown) => {
+      this.#leave('failed', 'the address index', problemOf(error));
+      return [];
+    });
+    for (const entry of entries.toSorted((a, b) => a.position - b.position)) {
+      try {
+        await this.target.writing(() => this.#copyIndexEntry(entry, sourceKeys));
+      } catch (error) {
+        this.#leave('failed', `the index entry ${entry.address_key}`, problemOf(error));
+      }
+    }
+  }
+
+  async #copyIndexEntry(entry: IndexEntry, sourceKeys: ReadonlySet<string>): Promise<void> {
+    const address = addressOfEntry(entry);
+    const key = threadKey(address);
+    const { session } = holderOf(key)!;
+    // An index does not say whether a participant is a reference, but that is the only reason to index an unnamed session.
+    if (address.type === null) this.#addresses.set(session, address);
+    else if (address.agent === undefined) this.#addresses.set(session, { ...address, reference: true });
+
+    // A database's index lists no threads, and any other's does.
+    const lacksThread = sourceKeys.has(key) && !entry.resources.some(({ kind }) => kind === 'thread');
+    const resources = entry.resources.concat(lacksThread ? [{ slot: 'durable', kind: 'thread', key }] : []);
+    const index = indexStorageOf(this.target.store);
+    if (await index.has(address, resources)) {
+      this.#report.unchanged += 1;
+    } else {
+      await index.add(address, resources, null);
+      this.#report.copied += 1;
+    }
   }
 
   async #copyAll(groups: Group[], doneBefore: number, total: number): Promise<void> {
@@ -127,11 +165,13 @@ class Copy {
   }
 
   /** With no address, a key that could be two participants' is left for its session to claim. */
-  #ownerOfThread(key: string): SessionAddress | undefined {
-    const { session, typeDigest: digest, id, scope } = parseKey(key)!;
+  #ownerOfThread(key: string): Address | undefined {
+    const stored = this.#addresses.get(holderOf(key)!.session);
+    const parsed = parseKey(key);
+    if (stored !== undefined || parsed === null) return stored;
+    const { typeDigest: digest, id, scope } = parsed;
     const type = this.#types.get(digest);
-    const fromKey = type === undefined || isAmbiguous(id, scope) ? undefined : { type, id, scope };
-    return this.#addresses.get(session) ?? fromKey;
+    return type === undefined || isAmbiguous(id, scope) ? undefined : { type, id, scope };
   }
 
   async #write(item: CopyItem): Promise<void> {
@@ -153,7 +193,8 @@ class Copy {
   #refuse(kind: 'conflict' | 'failed', key: string, detail: string): void {
     this.#leave(kind, key, detail);
     const parsed = parseKey(key);
-    if (parsed?.part === 'address' && isAmbiguous(parsed.id, parsed.scope)) this.#refused.add(parsed.session);
+    if (parsed && holderOf(key)?.part === 'address' && isAmbiguous(parsed.id, parsed.scope))
+      this.#refused.add(parsed.session);
   }
 
   #leave(kind: 'conflict' | 'failed', name: string, detail: string): void {

@@ -1,10 +1,19 @@
-// Finding and erasing everything that is stored about one participant.
+// Finding and erasing everything that is stored about one participant, or a shared thread or task list.
+import { addressOfEntry, everyIndexStorageOf, type IndexStorage } from '../address-index/index-storage.js';
 import { codeOf } from '../describe.js';
 import * as check from '../internal/arguments.js';
 import { valueEntry } from '../internal/callback-engine.js';
 import { engineOf } from '../internal/engine-of.js';
-import { allPartKeys, isAmbiguous, isWithinScope, partKey, scopeFor, sessionKey } from '../internal/keys.js';
-import type { Entry, Participant, SessionAddress } from '../internal/protocol.js';
+import {
+  allPartKeys,
+  isAmbiguous,
+  isWithinScope,
+  livePlansKey,
+  partKey,
+  scopeFor,
+  sessionKey,
+} from '../internal/keys.js';
+import type { Address, Entry, Participant, ParticipantAddress } from '../internal/protocol.js';
 import { LOCK_TTL_SECONDS } from '../internal/store-arguments.js';
 import type { JsonObject } from '../json.js';
 import type { SessionStore } from '../session-store.js';
@@ -37,32 +46,44 @@ export interface EraseReport {
 /** As long as a `send` waits for the turn before it. */
 const TURN_WAIT_SECONDS = 30;
 
+/** One of the participant's sessions. */
+interface Found {
+  address: ParticipantAddress;
+  entries: Entry[];
+  /** The indexes that have its address. */
+  indexes: Set<IndexStorage>;
+  /** The keys of values that those indexes list for it. */
+  indexedKeys: Set<string>;
+}
+
 interface Listing {
-  scopes: Map<string, Entry[]>;
+  /** Sorted by scope, then by agent. */
+  sessions: Found[];
   unattributed: Set<string>;
 }
 
 type Owner = 'participant' | 'another' | 'unknown';
 
-/** One participant's data in both slots. @internal */
+/** One participant's data in both slots: with every agent, unless `agent` names one. @internal */
 export class ParticipantData {
   readonly #stores: SessionStore[];
 
   constructor(
     private readonly participant: Participant,
     private readonly slots: { ephemeral: SessionStore; durable: SessionStore },
+    private readonly agent?: string,
   ) {
     const both = [slots.ephemeral, slots.durable];
     this.#stores = [...new Map(both.map((store) => [engineOf(store).identity, store])).values()];
   }
 
   async scopes(): Promise<string[]> {
-    const found: string[] = [];
-    for (const [scope, entries] of (await this.#list()).scopes) {
-      const hasContents = entries.some((entry) => isLive(entry) && entry.part !== 'address');
-      if (hasContents && (await this.#ownerOf(scope, entries)) !== 'another') found.push(scope);
+    const scopes = new Set<string>();
+    for (const found of (await this.#list()).sessions) {
+      const hasContents = found.entries.some((entry) => isLive(entry) && entry.part !== 'address');
+      if (hasContents && (await this.#ownerOf(found)) !== 'another') scopes.add(found.address.scope);
     }
-    return found.toSorted();
+    return [...scopes];
   }
 
   async erase(options: EraseOptions): Promise<EraseReport> {
@@ -76,25 +97,24 @@ export class ParticipantData {
     // A turn that was in flight may have started a subagent, so look again until nothing new appears.
     for (let erasedMore = true; erasedMore;) {
       erasedMore = false;
-      const { scopes, unattributed } = await this.#list(named);
-      // A named scope is erased even if nothing is listed: its first turn may be in flight, or its log have no document.
-      for (const scope of [...new Set([...scopes.keys(), ...(named ?? [])])].toSorted()) {
-        if (seen.has(scope) || isNamed(scope) === false) continue;
-        seen.add(scope);
-        const entries = scopes.get(scope) ?? [];
-        const owner = await this.#ownerOf(scope, entries);
+      const { sessions, unattributed } = await this.#list(named);
+      for (const found of sessions) {
+        const [key, { scope }] = [sessionKey(found.address), found.address];
+        if (seen.has(key) || isNamed(scope) === false) continue;
+        seen.add(key);
+        const owner = await this.#ownerOf(found);
         if (owner === 'unknown' && !named) {
           report.ambiguous.push(scope);
           continue;
         }
         let keys: string[];
         if (owner === 'another') {
-          keys = await this.#eraseOwnRows(scope, entries, dryRun);
+          keys = await this.#eraseOwnRows(found, dryRun);
         } else {
-          keys = dryRun ? keysOf(entries) : await this.#eraseScope(scope, entries);
+          keys = dryRun ? keysOf(found.entries) : await this.#eraseSession(found);
           erasedMore = !dryRun;
         }
-        if (keys.length > 0) report.scopes.push(scope);
+        if (keys.length > 0 && !report.scopes.includes(scope)) report.scopes.push(scope);
         report.keys.push(...keys);
       }
       report.unattributed = [...unattributed].toSorted();
@@ -103,36 +123,76 @@ export class ParticipantData {
     return report;
   }
 
-  #addressOf(scope: string): SessionAddress {
-    return { ...this.participant, scope };
+  #addressOf(scope: string, agent: string | undefined): ParticipantAddress {
+    return { ...this.participant, scope, ...(agent !== undefined && { agent }) };
   }
 
   async #list(named?: string[]): Promise<Listing> {
-    const listing: Listing = { scopes: new Map(), unattributed: new Set() };
-    const partsOf = (scope: string): string[] => allPartKeys(sessionKey(this.#addressOf(scope)));
-    const entriesIn = (store: SessionStore): Promise<Entry[]> => {
-      const engine = engineOf(store);
-      return named && !engine.capabilities.canList
-        ? probe(store, named.flatMap(partsOf))
-        : engine.list(this.participant);
+    const sessions = new Map<string, Found>();
+    const unattributed = new Set<string>();
+    const sessionAt = (scope: string, agent: string | undefined): Found => {
+      const address = this.#addressOf(scope, agent);
+      const key = sessionKey(address);
+      if (!sessions.has(key)) sessions.set(key, { address, entries: [], indexes: new Set(), indexedKeys: new Set() });
+      return sessions.get(key) as Found;
     };
-    for (const entry of (await Promise.all(this.#stores.map(entriesIn))).flat()) {
+
+    // A named scope is erased even if nothing is listed: its first turn may be in flight, or its log have no document.
+    for (const scope of named ?? []) sessionAt(scope, this.agent);
+
+    for (const entry of await this.#entries(named)) {
       if (entry.key === null) {
-        listing.unattributed.add(entry.file as string);
-        continue;
+        unattributed.add(entry.file as string);
+      } else if (entry.rows?.address.agent === undefined) {
+        const isOwnKey = entry.part === 'address' && (await this.#isStateOfLongerScope(entry.key));
+        // A session's own key is parsed as such only when a part's name follows it.
+        const scope = scopeFor(isOwnKey ? partKey(entry.key, 'durable') : entry.key, this.participant.id);
+        if (scope !== null) sessionAt(scope, undefined).entries.push(isOwnKey ? { ...entry, part: null } : entry);
+      } else {
+        sessionAt(entry.rows.address.scope, entry.rows.address.agent).entries.push(entry);
       }
-      const isOwnKey = entry.part === 'address' && (await this.#isStateOfLongerScope(entry.key));
-      // A session's own key is parsed as such only when a part's name follows it.
-      const scope = scopeFor(isOwnKey ? partKey(entry.key, 'durable') : entry.key, this.participant.id);
-      if (scope === null) continue;
-      listing.scopes.set(scope, [...(listing.scopes.get(scope) ?? []), isOwnKey ? { ...entry, part: null } : entry]);
     }
-    return listing;
+
+    for (const index of everyIndexStorageOf(this.slots.durable)) {
+      for (const entry of await index.entriesOf(this.participant)) {
+        const { scope, agent } = addressOfEntry(entry);
+        const { indexes, indexedKeys } = sessionAt(scope, agent);
+        indexes.add(index);
+        for (const { kind, key } of entry.resources) if (kind !== 'lock') indexedKeys.add(key);
+      }
+    }
+
+    const wanted = [...sessions.values()].filter(
+      ({ address }) => this.agent === undefined || address.agent === this.agent,
+    );
+    for (const found of wanted) found.entries.push(...(await this.#unlistedEntries(found)));
+    return { sessions: wanted.toSorted(byScopeThenAgent), unattributed };
   }
 
-  async #ownerOf(scope: string, entries: Entry[]): Promise<Owner> {
-    const address = this.#addressOf(scope);
-    if (!isAmbiguous(address.id, scope)) return 'participant';
+  /** What has a key that starts as the participant's do, and the participant's thread rows. */
+  async #entries(named: string[] | undefined): Promise<Entry[]> {
+    const partsOf = (scope: string): string[] => allPartKeys(sessionKey(this.#addressOf(scope, undefined)));
+    const entriesIn = async (store: SessionStore): Promise<Entry[]> => {
+      const engine = engineOf(store);
+      if (engine.capabilities.canList) return engine.list(this.participant);
+      // The index has all of a named agent's sessions, so those need no listing.
+      if (this.agent !== undefined) return [];
+      return named ? probe(store, named.flatMap(partsOf)) : engine.list(this.participant);
+    };
+    return (await Promise.all(this.#stores.map(entriesIn))).flat();
+  }
+
+  /** A named agent's keys are hashes, and an index may list any key. A participant's listing has neither. */
+  async #unlistedEntries({ address, indexedKeys }: Found): Promise<Entry[]> {
+    if (address.agent === undefined && indexedKeys.size === 0) return [];
+    const parts = allPartKeys(sessionKey(address));
+    const others = [...indexedKeys].filter((key) => !parts.includes(key));
+    const keys = address.agent === undefined ? others : [...parts, ...others];
+    return (await Promise.all(this.#stores.map((store) => probe(store, keys)))).flat();
+  }
+
+  async #ownerOf({ address, entries }: Found): Promise<Owner> {
+    if (address.agent !== undefined || !isAmbiguous(address.id, address.scope)) return 'participant';
     if (hasKeysOfPlainSession(address)) return 'another';
 
     const stored = addressIn(await getUnlessDamaged(this.slots.durable, partKey(sessionKey(address), 'address')));
@@ -149,32 +209,75 @@ export class ParticipantData {
   }
 
   /** Every part is removed, listed or not: the turn that held the session may have added one. */
-  #eraseScope(scope: string, listed: Entry[]): Promise<string[]> {
-    const address = this.#addressOf(scope);
+  #eraseSession(found: Found): Promise<string[]> {
+    const { address, entries, indexes, indexedKeys } = found;
     const key = sessionKey(address);
     const addressKey = partKey(key, 'address');
     const parts = allPartKeys(key).filter((part) => part !== addressKey);
-    const keys = [...new Set([...parts, ...keysOf(listed)])].filter((one) => one !== addressKey);
+    const keys = [...new Set([...parts, ...keysOf(entries), ...indexedKeys])].filter((one) => one !== addressKey);
+    const isIndexed = address.agent !== undefined || indexes.size > 0;
 
     const eraseEverywhere = async (): Promise<string[]> => {
       // The turn that held the lock may have been another participant's first.
-      if ((await this.#ownerOf(scope, listed)) === 'another') return this.#eraseOwnRows(scope, listed, false);
+      if ((await this.#ownerOf(found)) === 'another') return this.#eraseOwnRows(found, false);
+      await forgetLivePlan(this.slots.durable, key);
       // The address goes last, so that an erase that is cut short still shows whose the rest is.
       const all = (await this.#isStateOfLongerScope(addressKey)) ? keys : [...keys, addressKey];
-      for (const store of this.#stores) await withLocks(store, parts, () => engineOf(store).purge(all, address));
+      const purge = async (): Promise<void> => {
+        for (const store of this.#stores) await withLocks(store, parts, () => engineOf(store).purge(all, address));
+      };
+      await (isIndexed ? purgeIndexed(this.slots.durable, address, purge) : purge());
       forgetAddress(this.slots.durable, key);
-      return keysOf(listed);
+      return keysOf(entries);
     };
     const timing = { ttlSeconds: LOCK_TTL_SECONDS, waitSeconds: TURN_WAIT_SECONDS };
-    return withSessionLock({ key, ...this.slots, kind: 'lock', ...timing }, eraseEverywhere);
+    return withSessionLock({ key, ...this.slots, isIndexed, kind: 'lock', ...timing }, eraseEverywhere);
   }
 
-  /** Before addresses were stored, two participants could share a session's keys and each have thread rows. */
-  async #eraseOwnRows(scope: string, listed: Entry[], dryRun: boolean): Promise<string[]> {
-    const own = listed.filter(({ rows }) => rows !== undefined);
-    if (own.length > 0 && !dryRun) await engineOf(this.slots.durable).purge([], this.#addressOf(scope));
+  /**
+   * For a session whose keys are another participant's. Before addresses were stored, two participants could share
+   * the keys and each have thread rows. One who was refused the keys may also have been indexed first.
+   */
+  async #eraseOwnRows({ address, entries, indexes }: Found, dryRun: boolean): Promise<string[]> {
+    const own = entries.filter(({ rows }) => rows !== undefined);
+    if (dryRun) return keysOf(own);
+    if (own.length > 0) await engineOf(this.slots.durable).purge([], address);
+    for (const index of indexes) await index.remove(address);
     return keysOf(own);
   }
+}
+
+/** Removes a shared thread or a task list, which `key` holds. @internal */
+export async function eraseShared(durable: SessionStore, address: Address, key: string): Promise<void> {
+  const purge = (): Promise<void> => durable.withLock(key, () => engineOf(durable).purge([key], address));
+  await (address.agent === undefined ? purge() : purgeIndexed(durable, address, purge));
+  forgetAddress(durable, key);
+  await engineOf(durable).scrub();
+}
+
+/**
+ * The data goes first, so that an erase that is cut short can still find the rest. A write may slip in before the
+ * entry goes, and see that entry, so the data goes again afterwards. A later write records the address anew.
+ */
+async function purgeIndexed(durable: SessionStore, address: Address, purge: () => Promise<void>): Promise<void> {
+  await purge();
+  for (const index of everyIndexStorageOf(durable)) await index.remove(address);
+  await purge();
+}
+
+/** Other ports list every participant's live plans in one value, which they change under its lock. */
+async function forgetLivePlan(durable: SessionStore, session: string): Promise<void> {
+  const key = livePlansKey();
+  if (!Object.hasOwn((await getUnlessDamaged(durable, key)) ?? {}, session)) return;
+  await durable.withLock(key, async () => {
+    const { [session]: _erased, ...others } = (await durable.get(key)) ?? {};
+    await durable.put(key, others);
+  });
+}
+
+function byScopeThenAgent({ address: a }: Found, { address: b }: Found): number {
+  if (a.scope !== b.scope) return a.scope < b.scope ? -1 : 1;
+  return (a.agent ?? '') < (b.agent ?? '') ? -1 : 1;
 }
 
 function keysOf(entries: Entry[]): string[] {
@@ -191,10 +294,21 @@ async function getUnlessDamaged(store: SessionStore, key: string): Promise<JsonO
   }
 }
 
-/** Stands in for a listing, on a store that has none. */
+/** Stands in for a listing, where there is none or it cannot find these keys. */
 async function probe(store: SessionStore, keys: string[]): Promise<Entry[]> {
-  const values = await Promise.all(keys.map((key) => store.get(key)));
-  return keys.flatMap((key, index) => (values[index] ? [valueEntry(key, null)] : []));
+  const engine = engineOf(store);
+  const isStored = async (entry: Entry): Promise<boolean> => {
+    const key = entry.key as string;
+    try {
+      return entry.part === 'thread' ? await engine.hasThread({ key }) : Boolean(await engine.getChecked(key));
+    } catch (error) {
+      if (codeOf(error) === 'unmappable_content') return true;
+      throw error;
+    }
+  };
+  const entries = keys.map((key) => valueEntry(key, null));
+  const answers = await Promise.all(entries.map(isStored));
+  return entries.filter((_, index) => answers[index]);
 }
 
 /** An edit that had read a value before the erase would write it back after. */

@@ -1,7 +1,10 @@
 // Making sense of a listing.
+import { addressOfEntry, allIndexEntries } from '../address-index/index-storage.js';
 import { messageOf } from '../describe.js';
 import { HarnessError } from '../errors.js';
-import type { Entry, SessionAddress } from '../internal/protocol.js';
+import { holderOf, indexRole, threadKey } from '../internal/keys.js';
+import type { Address, Entry, IndexEntry } from '../internal/protocol.js';
+import type { SessionStore } from '../session-store.js';
 
 /** Whether a read would find it. A listing also has drafts, retired threads and expired values. */
 export function isLive({ form, expiresAt }: Entry): boolean {
@@ -38,9 +41,33 @@ export function isOutsideDocument({ form }: Entry): boolean {
 }
 
 /** The owner of a thread's live rows. */
-export function ownerIn(entries: readonly Entry[]): SessionAddress | undefined {
-  const rows = entries.find(({ form }) => form === 'rows')?.rows;
-  return rows && { type: rows.type, id: rows.id, scope: rows.scope };
+export function ownerIn(entries: readonly Entry[]): Address | undefined {
+  return entries.find(({ form }) => form === 'rows')?.rows?.address;
+}
+
+/** Every entry of the store's address indexes. `entries` is a listing of the whole store. */
+export function indexEntriesIn(store: SessionStore, entries: readonly Entry[]): Promise<IndexEntry[]> {
+  const loose = groupLive(entries.filter(({ session }) => session === null)).map(([key]) => key);
+  return allIndexEntries(
+    store,
+    loose.filter((key) => indexRole(key) === 'entry'),
+  );
+}
+
+/** The addresses of an index, by the key of the session, shared thread or list that each one names. */
+export function addressesBySession(indexed: readonly IndexEntry[]): Map<string, Address> {
+  const addresses = new Map<string, Address>();
+  for (const entry of indexed) {
+    const address = addressOfEntry(entry);
+    for (const key of [
+      threadKey(address),
+      ...entry.resources.filter(({ kind }) => kind === 'tasks').map((list) => list.key),
+    ]) {
+      const holder = holderOf(key);
+      if (holder !== null) addresses.set(holder.session, address);
+    }
+  }
+  return addresses;
 }
 
 /** What is wrong with one key. A store that cannot be reached is no fault of the key's, and ends the work. */

@@ -3,7 +3,7 @@ import { engineOf } from '../internal/engine-of.js';
 import type { Engine } from '../internal/engine.js';
 import { NativeEngine } from '../internal/native-engine.js';
 import { pagesOf, unwrap } from '../internal/outcome.js';
-import type { AnswerTo, Entry, Operation, SessionAddress } from '../internal/protocol.js';
+import type { AnswerTo, Entry, Operation, Address } from '../internal/protocol.js';
 import { stringify, type JsonObject } from '../json.js';
 import type { SessionStore } from '../session-store.js';
 import type { OnProgress } from './progress.js';
@@ -34,13 +34,13 @@ export class RawStore {
   }
 
   /** Runs an operation that writes nothing. */
-  async read<const O extends Operation>(key: string, operation: O, owner?: SessionAddress): Promise<AnswerTo<O>> {
+  async read<const O extends Operation>(key: string, operation: O, owner?: Address): Promise<AnswerTo<O>> {
     if (this.#native) return unwrap(await this.#native.runUnparsed({ key, address: owner }, operation), key);
     return (await this.#readThroughMethods(key, operation, owner)) as AnswerTo<O>;
   }
 
   /** The answer as the store's own text, in which a 64-bit integer is still exact. */
-  async readText(key: string, operation: Operation, owner?: SessionAddress): Promise<string> {
+  async readText(key: string, operation: Operation, owner?: Address): Promise<string> {
     if (!this.#native) return stringify(await this.#readThroughMethods(key, operation, owner));
     const outcome = await this.#native.runUnparsed({ key, address: owner }, operation);
     if (typeof outcome === 'string') return outcome;
@@ -51,7 +51,7 @@ export class RawStore {
    * A read with a short answer. On files, waking a thread costs more than a read, so those of one tick go
    * together, which takes a third off a list of sessions. One that fails there is made again alone, which says why.
    */
-  async glance<const O extends Operation>(key: string, operation: O, owner?: SessionAddress): Promise<AnswerTo<O>> {
+  async glance<const O extends Operation>(key: string, operation: O, owner?: Address): Promise<AnswerTo<O>> {
     if (!this.#native?.capabilities.isDirectory) return this.read(key, operation, owner);
     const { reads, answers } = this.#glancesWithRoom(this.#native);
     const index = reads.push([key, JSON.stringify(operation)]) - 1;
@@ -66,7 +66,7 @@ export class RawStore {
   }
 
   /** Replaces a thread with `entries`, which are JSON text. */
-  async importText(key: string, entries: string, owner: SessionAddress | undefined): Promise<void> {
+  async importText(key: string, entries: string, owner: Address | undefined): Promise<void> {
     const thread = { key, address: owner };
     if (this.#native) return this.#native.importThreadText(thread, entries);
     await this.engine.editThread(thread, { import: { entries: JSON.parse(entries) as JsonObject[] } });
@@ -77,7 +77,7 @@ export class RawStore {
     return work();
   }
 
-  async #readThroughMethods(key: string, operation: Operation, address: SessionAddress | undefined): Promise<unknown> {
+  async #readThroughMethods(key: string, operation: Operation, address: Address | undefined): Promise<unknown> {
     if ('thread' in operation) {
       const { thread } = operation;
       if (thread === 'count') return this.engine.countThread({ key, address });

@@ -1,20 +1,20 @@
-// A line about each session in a store.
+// A line about each session in a store. A shared thread, or a named agent's task list, counts as one.
 import { partKey } from '../internal/keys.js';
-import type { Entry, Part, SessionAddress } from '../internal/protocol.js';
+import type { Entry, Part, Address } from '../internal/protocol.js';
 import { isJsonObject } from '../json.js';
 import { addressIn } from '../session/address.js';
 import { statusOf, type SessionStatus, type Traces } from '../session/status.js';
 import type { TaskState } from '../tasks/record.js';
 import { Thread } from '../thread/thread.js';
-import { groupLive, keylessProblems, ownerIn, problemOf } from './listing.js';
+import { addressesBySession, groupLive, indexEntriesIn, keylessProblems, ownerIn, problemOf } from './listing.js';
 import { mapInBatches, type OnProgress } from './progress.js';
 import type { RawStore } from './raw-store.js';
 
 /** @internal */
 export interface Summary {
   key: string;
-  /** Null for a session with neither a stored address nor thread rows. */
-  address: SessionAddress | null;
+  /** Null for a session with no stored address, thread rows or index entry. */
+  address: Address | null;
   status: SessionStatus | 'damaged';
   messages: number | null;
   tasks: Record<TaskState, number> | null;
@@ -38,7 +38,17 @@ export async function summariseSessions(
   const sessions = await mapInBatches('reading', groups, onProgress, ([key, own]) =>
     summarise(key, own, durable, ephemeral),
   );
-  return { sessions, problems: [...sessions.flatMap(({ problem }) => problem ?? []), ...keylessProblems(all)] };
+  const problems = [...sessions.flatMap(({ problem }) => problem ?? []), ...keylessProblems(all)];
+  // Other ports store no address beside a session, but their index has it.
+  if (sessions.some(({ address }) => address === null)) {
+    try {
+      const indexed = addressesBySession(await indexEntriesIn(durable.store, entries));
+      for (const session of sessions) session.address ??= indexed.get(session.key) ?? null;
+    } catch (error) {
+      problems.push(problemOf(error));
+    }
+  }
+  return { sessions, problems };
 }
 
 async function summarise(key: string, entries: Entry[], durable: RawStore, ephemeral: RawStore): Promise<Summary> {
@@ -70,7 +80,7 @@ async function summarise(key: string, entries: Entry[], durable: RawStore, ephem
       readTraces,
       readNotes: () => durable.read(partKey(key, 'turn'), { session: 'get' }),
       isLocked: () => ephemeral.engine.isLocked(key),
-      thread: () => Thread.ownedBy(durable.store, partKey(key, 'thread'), owner),
+      thread: () => Thread.ownedBy(durable.store, threadKey ?? partKey(key, 'thread'), owner),
     });
     const { last, run } = traces;
     return {

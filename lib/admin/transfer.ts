@@ -2,7 +2,7 @@
 import { codeOf } from '../describe.js';
 import { addon } from '../internal/addon.js';
 import { NativeEngine } from '../internal/native-engine.js';
-import type { Entry, Operation, SessionAddress } from '../internal/protocol.js';
+import type { Entry, Operation, Address } from '../internal/protocol.js';
 import { isOutsideDocument, ownerIn } from './listing.js';
 import type { RawStore } from './raw-store.js';
 
@@ -15,7 +15,7 @@ export interface CopyItem {
   messages: string | null;
   expiresAt: number | null;
   /** Whose thread it is, where that is known. */
-  owner: SessionAddress | undefined;
+  owner: Address | undefined;
 }
 
 const GET: Operation = { session: 'get' };
@@ -107,13 +107,7 @@ async function routeFor(target: RawStore, item: CopyItem, listed: Entry[]): Prom
   return asThread(target, key, messages, owner, listed);
 }
 
-function asThread(
-  target: RawStore,
-  key: string,
-  entries: string,
-  owner: SessionAddress | undefined,
-  listed: Entry[],
-): Route {
+function asThread(target: RawStore, key: string, entries: string, owner: Address | undefined, listed: Entry[]): Route {
   return {
     converts: owner !== undefined && ownerIn(listed) === undefined,
     write: () => target.importText(key, entries, owner),

@@ -1,6 +1,6 @@
 // What a verb's KEY names: a session, or a thread or task list that belongs to none.
 import { isLive } from '../admin/listing.js';
-import { parseKey, partKey } from '../internal/keys.js';
+import { holderOf, partKey } from '../internal/keys.js';
 import type { Entry } from '../internal/protocol.js';
 import type { OpenStore } from './open-store.js';
 import { showingProgress } from './output/progress.js';
@@ -12,12 +12,13 @@ async function entriesUnder(store: OpenStore, holder: string): Promise<Entry[]> 
 
 /** A part's key stands for its session, unless it is a session's key too: a subagent may be called `tasks`. */
 export async function resolveKey(store: OpenStore, given: string): Promise<string> {
-  const holder = parseKey(given)?.session ?? given;
+  const holder = holderOf(given)?.session ?? given;
   return holder === given || (await entriesUnder(store, given)).some(isLive) ? given : holder;
 }
 
 export function keyOfPart(holder: string, part: 'thread' | 'tasks'): string {
-  return parseKey(holder) === null ? holder : partKey(holder, part);
+  const key = partKey(holder, part);
+  return holderOf(key)?.session === holder ? key : holder;
 }
 
 /** Throws if there are none, since a mistyped key must not look like an empty session. */

@@ -16,7 +16,7 @@ export interface CallOptions {
   ttlSeconds?: number;
   /** The caller took the key's lock for this one edit, and passes it among the locks. */
   holdsKey?: boolean;
-  /** A thread's `SessionAddress`, as JSON. */
+  /** A thread's `Address`, as JSON. */
   address?: string;
   /** The caller takes a long answer's pages as they are made. */
   streams?: boolean;
@@ -42,6 +42,18 @@ export interface IdentitySample {
   isKnown: boolean;
   isDefinitive: boolean;
   durationMs: number;
+}
+
+export interface IndexKeys {
+  lock: string;
+  head: string;
+  pagePrefix: string;
+  entryPrefix: string;
+}
+
+export interface KeyHolder {
+  session: string;
+  part: Part | null;
 }
 
 export interface KeyReading {
@@ -81,7 +93,6 @@ export interface ParsedKey {
   /** Up to the first colon, which is the whole id unless the key is ambiguous. */
   id: string;
   scope: string;
-  part: Part | null;
 }
 
 export interface PendingRelease {
@@ -122,7 +133,7 @@ export declare class Store {
     options?: CallOptions | undefined | null,
     locks?: Array<Lock> | undefined | null,
   ): CallId;
-  isThreadOutsideDocument(text: string, json: string): CallId;
+  isThreadOutsideDocument(text: string, json: string, address?: string | undefined | null): CallId;
   /** Waits for the key's lock and leaves it in `lock`. */
   acquire(lock: Lock, text: string, json: string, ttlSeconds: number, waitSeconds: number): CallId;
   release(lock: Lock): CallId;
@@ -149,6 +160,8 @@ export declare class TurnReducer {
   handle(input: string): Outcome;
 }
 
+export declare function agentListKey(address: string): string;
+
 export declare function allPartKeys(session: string): Array<string>;
 
 /** Applies an operation to the payload stored under `key`. */
@@ -171,6 +184,19 @@ export declare function decide(question: string): Outcome;
 
 export declare function exhaustion(limits: Limits, spent: Spent): string | null;
 
+export declare function hashedSessionKey(address: string): string;
+
+export declare function holderOf(key: string): KeyHolder | null;
+
+export declare function indexHash(address: string): string;
+
+export declare function indexKeys(
+  participantType?: string | undefined | null,
+  id?: string | undefined | null,
+): IndexKeys;
+
+export declare function indexRole(key: string): 'head' | 'page' | 'entry' | null;
+
 export declare function isAmbiguous(id: string, scope: string): boolean;
 
 export declare function isSameThread(source: string, copy: string, keepsLoneSurrogates: boolean): boolean;
@@ -180,6 +206,8 @@ export declare function isSameValue(source: string, copy: string, keepsLoneSurro
 export declare function isWithinScope(scope: string, outer: string): boolean;
 
 export declare function latestIdentitySample(): IdentitySample | null;
+
+export declare function livePlansKey(): string;
 
 export declare function lockDefaults(): LockDefaults;
 
@@ -223,5 +251,11 @@ export declare function spendCost(spent: Spent, costUsd?: number | undefined | n
 export declare function spendSteps(spent: Spent, steps: number): Spent;
 
 export declare function subagentScope(scope: string, name: string): string;
+
+export declare function taskListScope(name: string): string;
+
+export declare function threadHash(address: string): string;
+
+export declare function threadKey(address: string): string;
 
 export declare function typeDigest(participantType: string): string;

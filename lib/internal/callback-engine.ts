@@ -8,7 +8,7 @@ import type { SessionStore } from '../session-store.js';
 import { addon, type Outcome } from './addon.js';
 import type { Capabilities, Engine, Request, ThreadLocation } from './engine.js';
 import { verifySessionLocks } from './held-locks.js';
-import { parseKey, participantPrefix } from './keys.js';
+import { holderOf, participantPrefix } from './keys.js';
 import {
   bringsLogMethods,
   countLogThread,
@@ -21,13 +21,15 @@ import {
 import type { NativeEngine } from './native-engine.js';
 import { unwrap } from './outcome.js';
 import type {
+  Address,
   AnswerTo,
   Entry,
+  IndexAnswer,
+  IndexRequest,
   Leftover,
   Operation,
   Page,
   Participant,
-  SessionAddress,
   ThreadAnswer,
   ThreadEntry,
   ThreadOperation,
@@ -101,7 +103,7 @@ export class CallbackEngine implements Engine {
     const { key } = thread;
     const logs = this.#ownLogs();
     if (logs) return pageOf(key, await usingAsThread(key, () => readLogThread(logs, key)), page);
-    const outside = await this.#engineOutsideDocument(key);
+    const outside = await this.#engineOutsideDocument(thread);
     if (outside) return outside.readThread(thread, page);
     return usingAsThread(key, async () =>
       Object.keys(page).length > 0
@@ -114,9 +116,15 @@ export class CallbackEngine implements Engine {
     const { key } = thread;
     const logs = this.#ownLogs();
     if (logs) return usingAsThread(key, () => countLogThread(logs, key));
-    const outside = await this.#engineOutsideDocument(key);
+    const outside = await this.#engineOutsideDocument(thread);
     if (outside) return outside.countThread(thread);
     return entriesOf(key, await usingAsThread(key, () => this.#store.get(key))).length;
+  }
+
+  async hasThread(thread: ThreadLocation): Promise<boolean> {
+    const { key } = thread;
+    if ((await this.#engineOutsideDocument(thread)) || (await this.countThread(thread)) > 0) return true;
+    return Boolean(await usingAsThread(key, () => this.#store.get(key)));
   }
 
   async editThread<const O extends ThreadOperation>(thread: ThreadLocation, operation: O): Promise<ThreadAnswer<O>> {
@@ -127,7 +135,7 @@ export class CallbackEngine implements Engine {
     const attempt = async (): Promise<ThreadAnswer<O>> => {
       const logs = this.#ownLogs();
       if (logs) return unwrap(await continueLog(logs, key, json, startsOver(operation)), key);
-      const native = this.#mustMakeRows(thread, operation) ? this.#native : await this.#engineOutsideDocument(key);
+      const native = this.#mustMakeRows(thread, operation) ? this.#native : await this.#engineOutsideDocument(thread);
       // Parsed back from `json`, because the caller may have changed its messages while it waited for the lock.
       if (native) return native.editLockedThread(thread, (JSON.parse(json) as { thread: O }).thread);
       return unwrap(await this.#continueThread(key, json, startsOver(operation)), key);
@@ -158,7 +166,7 @@ export class CallbackEngine implements Engine {
     return this.#native?.leftovers(remove) ?? [];
   }
 
-  async purge(keys: string[], address: SessionAddress): Promise<void> {
+  async purge(keys: string[], address: Address): Promise<void> {
     // Nothing obliges a store's `forget` to reach its logs.
     const logs = this.#ownLogs();
     for (const key of keys) {
@@ -167,6 +175,10 @@ export class CallbackEngine implements Engine {
     // A subclass may keep copies of its own, which only its `forget` reaches.
     await Promise.all(keys.map((key) => this.#store.forget(key)));
     await this.#native?.purge(keys, address);
+  }
+
+  indexTables<const R extends IndexRequest>(request: R): Promise<IndexAnswer<R>> {
+    return (this.#native as NativeEngine).indexTables(request);
   }
 
   async scrub(): Promise<void> {
@@ -212,14 +224,14 @@ export class CallbackEngine implements Engine {
   }
 
   /** `get` and `put` move a whole thread, so one that is not a document goes to the native engine. */
-  async #engineOutsideDocument(key: string): Promise<NativeEngine | undefined> {
-    return (await this.#native?.isThreadOutsideDocument(key)) ? this.#native : undefined;
+  async #engineOutsideDocument({ key, address }: ThreadLocation): Promise<NativeEngine | undefined> {
+    return (await this.#native?.isThreadOutsideDocument(key, address)) ? this.#native : undefined;
   }
 }
 
 /** How a listing shows a plain value. */
 export function valueEntry(key: string, expiresAt: number | null): Entry {
-  const { session = null, part = null } = parseKey(key) ?? {};
+  const { session = null, part = null } = holderOf(key) ?? {};
   return { key, session, part, form: 'value', file: null, modifiedAt: null, expiresAt };
 }
 

@@ -5,13 +5,15 @@
 // round it. `engineOf(store)` chooses between them, and no other code asks what kind of store it has.
 import type { JsonObject } from '../json.js';
 import type {
+  Address,
   AnswerTo,
   Entry,
+  IndexAnswer,
+  IndexRequest,
   Leftover,
   Operation,
   Page,
   Participant,
-  SessionAddress,
   ThreadAnswer,
   ThreadEntry,
   ThreadOperation,
@@ -43,7 +45,7 @@ export interface Request<O extends Operation> {
 export interface ThreadLocation {
   key: string;
   /** Whose thread it is. A database keeps it under the participant's type, of which the key has only a digest. */
-  address?: SessionAddress;
+  address?: Address;
 }
 
 export interface Engine {
@@ -67,6 +69,9 @@ export interface Engine {
 
   countThread(thread: ThreadLocation): Promise<number>;
 
+  /** Whether anything is stored for the thread, even with no messages. */
+  hasThread(thread: ThreadLocation): Promise<boolean>;
+
   editThread<const O extends ThreadOperation>(thread: ThreadLocation, operation: O): Promise<ThreadAnswer<O>>;
 
   /** Everything stored, or what has keys that start as the participant's do. */
@@ -79,7 +84,10 @@ export interface Engine {
   leftovers(remove: boolean): Promise<Leftover[]>;
 
   /** Removes every trace of these keys, and the session's thread rows. The caller holds the keys' locks. */
-  purge(keys: string[], address: SessionAddress): Promise<void>;
+  purge(keys: string[], address: Address): Promise<void>;
+
+  /** Only where threads are rows. */
+  indexTables<const R extends IndexRequest>(request: R): Promise<IndexAnswer<R>>;
 
   /** Makes what was purged unrecoverable from the store's own files. */
   scrub(): Promise<void>;

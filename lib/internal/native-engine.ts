@@ -7,15 +7,17 @@ import { errorFrom } from './failure.js';
 import { enclosingLocks, fencesFor, runInside, StoreLock, verifySessionLocks } from './held-locks.js';
 import { addItems, unwrap } from './outcome.js';
 import type {
+  Address,
   AdminAnswer,
   AdminRequest,
   AnswerTo,
   Entry,
+  IndexAnswer,
+  IndexRequest,
   Leftover,
   Operation,
   Page,
   Participant,
-  SessionAddress,
   ThreadAnswer,
   ThreadEntry,
   ThreadOperation,
@@ -176,6 +178,12 @@ export class NativeEngine implements Engine {
     return unwrap(await this.#read(thread.key, COUNT, this.#addressOf(thread)), thread.key);
   }
 
+  async hasThread(thread: ThreadLocation): Promise<boolean> {
+    // A document becomes the other form in one commit, so the other form is looked for on both sides of it.
+    const isOutside = (): Promise<boolean> => this.isThreadOutsideDocument(thread.key, thread.address);
+    return (await isOutside()) || (await this.get(thread.key)) !== null || isOutside();
+  }
+
   async editThread<const O extends ThreadOperation>(thread: ThreadLocation, operation: O): Promise<ThreadAnswer<O>> {
     return unwrap(await this.#edit(thread.key, stringify({ thread: operation }), this.#addressOf(thread)), thread.key);
   }
@@ -192,8 +200,12 @@ export class NativeEngine implements Engine {
     return this.#admin({ leftovers: { remove } });
   }
 
-  async purge(keys: string[], { type, id, scope }: SessionAddress): Promise<void> {
-    await this.#admin({ purge: { keys, participant: { type, id }, scope } });
+  async purge(keys: string[], address: Address): Promise<void> {
+    await this.#admin({ purge: { keys, address } });
+  }
+
+  async indexTables<const R extends IndexRequest>(request: R): Promise<IndexAnswer<R>> {
+    return (await this.#admin({ indexTables: request as IndexRequest })) as IndexAnswer<R>;
   }
 
   async scrub(): Promise<void> {
@@ -222,8 +234,12 @@ export class NativeEngine implements Engine {
   }
 
   /** Whether the key's thread is a log or SQL rows, which this engine's `get` and `put` do not reach. */
-  async isThreadOutsideDocument(key: string): Promise<boolean> {
-    const callId = this.#store.isThreadOutsideDocument(key, JSON.stringify(key));
+  async isThreadOutsideDocument(key: string, address?: Address): Promise<boolean> {
+    const callId = this.#store.isThreadOutsideDocument(
+      key,
+      JSON.stringify(key),
+      this.#addressOf({ key, address })?.address,
+    );
     return unwrap(await this.#completions.outcomeOf(callId), key);
   }
 

@@ -2,13 +2,31 @@
 import type { JsonObject, JsonValue } from '../json.js';
 
 /**
+ * Whose session, thread or task list a key names. With no type and id, it is shared.
+ */
+export type Address = {
+  type: string | null;
+  id: string | null;
+  scope: string;
+  /**
+   * Absent for the unnamed agent.
+   */
+  agent?: string;
+  /**
+   * The participant is a `ParticipantRef`. That changes no key, but a database keeps it in other columns.
+   */
+  reference?: boolean;
+};
+
+/**
  * What every store answers.
  */
 export type AdminRequest =
   | { list: { participant?: Participant | null } }
   | { locked: { key: string } }
   | { leftovers: { remove: boolean } }
-  | { purge: { keys: Array<string>; participant: Participant; scope: string } };
+  | { purge: { keys: Array<string>; address: Address } }
+  | { indexTables: IndexRequest };
 
 export type Answered = {
   /**
@@ -91,6 +109,28 @@ export type Form = 'value' | 'log' | 'list' | 'rows' | 'retiredRows' | 'draft';
 export type Gate = 'none' | 'closed' | 'waived';
 
 /**
+ * One address in an index, with the members' names that every port gives them.
+ */
+export type IndexEntry = { address_key: string; address: IndexedAddress; resources: Array<Resource>; position: number };
+
+/**
+ * A request to PHP's address index. Where its tables do not exist, it is empty.
+ */
+export type IndexRequest =
+  | { has: { address: Address; resources: Array<Resource> } }
+  | { add: { address: Address; resources: Array<Resource>; limit?: number | null } }
+  | { remove: { address: Address } }
+  | { page: { participant?: Participant | null; cursor: number; limit: number } }
+  | 'all';
+
+export type IndexedAddress = {
+  agent: string | null;
+  participant_type: string | null;
+  participant_id: string | null;
+  scope: string;
+};
+
+/**
  * What a resume could not find out for itself, and so must be kept in the notes. A turn that parks keeps all of it.
  */
 export type Keep = 'nothing' | 'terms' | 'termsAndSpending';
@@ -155,7 +195,18 @@ export type Page = {
 /**
  * One of the values that make up a session, in our keys and in PHP's.
  */
-export type Part = 'ephemeral' | 'durable' | 'thread' | 'tasks' | 'turn' | 'cancel' | 'run-trees' | 'address';
+export type Part =
+  | 'ephemeral'
+  | 'durable'
+  | 'thread'
+  | 'tasks'
+  | 'turn'
+  | 'cancel'
+  | 'run-trees'
+  | 'address'
+  | 'plan'
+  | 'plan-budget'
+  | 'plan-advance';
 
 export type Participant = { type: string; id: string };
 
@@ -185,12 +236,12 @@ export type Refusal =
   | 'unauthorized'
   | 'cancelled';
 
-export type ResponseCall = { id: string; name: string; arguments: JsonValue; providerState: JsonObject; gate: Gate };
-
 /**
- * Whose session a key names. The key itself holds only a digest of the type.
+ * A key that belongs to an address.
  */
-export type SessionAddress = { type: string; id: string; scope: string };
+export type Resource = { slot: 'ephemeral' | 'durable'; kind: 'state' | 'lock' | 'tasks' | 'thread'; key: string };
+
+export type ResponseCall = { id: string; name: string; arguments: JsonValue; providerState: JsonObject; gate: Gate };
 
 export type SessionOperation =
   | 'get'
@@ -261,7 +312,7 @@ export type ThreadOperation =
 /**
  * What only a thread's rows say. A key has a digest of the type, and does not show where the id ends.
  */
-export type ThreadRows = { type: string; id: string; scope: string; messages: number };
+export type ThreadRows = { address: Address; messages: number };
 
 export type ToolEnd =
   { returned: string } | { threw: string } | 'interrupted' | 'notOffered' | 'unauthorized' | 'revoked';

@@ -10,6 +10,9 @@ export type * from './protocol.generated.js';
 /** One thing that a store holds. */
 export type Entry = Rust.Entry & Rust.ListedKey;
 
+/** The address of a session, which is never shared. */
+export type ParticipantAddress = Rust.Address & Rust.Participant;
+
 /** A variant with no fields crosses as its name, and any other as an object with its name for the only key. */
 type NameOf<Variant> = Variant extends string ? Variant : keyof Variant;
 
@@ -54,6 +57,15 @@ interface AdminAnswers {
   locked: boolean;
   leftovers: Rust.Leftover[];
   purge: null;
+  indexTables: unknown;
+}
+
+interface IndexAnswers {
+  has: boolean;
+  add: boolean;
+  remove: null;
+  page: Rust.IndexEntry[];
+  all: Rust.IndexEntry[];
 }
 
 interface QuestionAnswers {
@@ -71,6 +83,7 @@ export type SessionAnswer<O extends Rust.SessionOperation> = Row<SessionAnswers,
 export type TasksAnswer<O extends Rust.TasksOperation> = Row<TasksAnswers, Rust.TasksOperation, O>;
 export type ThreadAnswer<O extends Rust.ThreadOperation> = Row<ThreadAnswers, Rust.ThreadOperation, O>;
 export type AdminAnswer<R extends Rust.AdminRequest> = Row<AdminAnswers, Rust.AdminRequest, R>;
+export type IndexAnswer<R extends Rust.IndexRequest> = Row<IndexAnswers, Rust.IndexRequest, R>;
 export type QuestionAnswer<Q extends Rust.Question> = Row<QuestionAnswers, Rust.Question, Q>;
 
 export type AnswerTo<O extends Rust.Operation> = O extends { session: infer S extends Rust.SessionOperation }

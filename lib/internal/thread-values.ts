@@ -3,10 +3,8 @@
 import { printable } from '../describe.js';
 import { HarnessError } from '../errors.js';
 import { isJsonObject, type JsonObject } from '../json.js';
-import { parseKey, partKey } from './keys.js';
+import { holderOf } from './keys.js';
 import type { ThreadEntry } from './protocol.js';
-
-const THREAD_SUFFIX = partKey('', 'thread');
 
 const MOST_TRIES = 20;
 
@@ -15,7 +13,8 @@ const callsByKey = new Map<string, number>();
 
 /** A `Thread` can have any key, so one that is no session's is known only while it is in use. */
 export function isThreadKey(key: string): boolean {
-  return callsByKey.has(key) || (key.endsWith(THREAD_SUFFIX) && parseKey(key)?.part === 'thread');
+  // Most keys are ruled out without a call into Rust.
+  return callsByKey.has(key) || (key.includes('thread') && holderOf(key)?.part === 'thread');
 }
 
 export async function usingAsThread<T>(key: string, work: () => Promise<T>): Promise<T> {

@@ -11,6 +11,8 @@ const PARTS = {
   harness: { called: 'a PrismHarness', methods: ['for'] },
   session: { called: 'a Session', methods: ['key', 'thread'] },
   runtime: { called: 'an AgentRuntime', methods: ['send'] },
+  adapters: { called: 'a ParticipantAdapters', methods: ['register', 'actor'] },
+  addressIndex: { called: 'a StoreAddressIndex', methods: ['record', 'recordAll'] },
   modes: { called: 'a ModeRegistry', methods: ['resolve'], without: 'registerFactory' },
   tools: { called: 'a ToolRegistry', methods: ['resolve'], without: 'default' },
   authorizer: { called: 'a ToolAuthorizer', methods: ['allowed', 'allowsCall'] },

@@ -3,13 +3,15 @@
 import { engineOf, OWN_ENGINE } from '../internal/engine-of.js';
 import type { Capabilities, Engine, Request, ThreadLocation } from '../internal/engine.js';
 import type {
+  Address,
   AnswerTo,
   Entry,
+  IndexAnswer,
+  IndexRequest,
   Leftover,
   Operation,
   Page,
   Participant,
-  SessionAddress,
   ThreadAnswer,
   ThreadEntry,
   ThreadOperation,
@@ -103,6 +105,10 @@ class OwnedEngine implements Engine {
     return this.#run('reads', (engine) => engine.countThread(thread));
   }
 
+  hasThread(thread: ThreadLocation): Promise<boolean> {
+    return this.#run('reads', (engine) => engine.hasThread(thread));
+  }
+
   editThread<const O extends ThreadOperation>(thread: ThreadLocation, operation: O): Promise<ThreadAnswer<O>> {
     const asCalled = this.#asCalled(operation);
     return this.#run(accessOf({ thread: operation }), (engine) => engine.editThread(thread, asCalled));
@@ -122,8 +128,12 @@ class OwnedEngine implements Engine {
     return engineOf(this.store).leftovers(remove);
   }
 
-  purge(keys: string[], address: SessionAddress): Promise<void> {
+  purge(keys: string[], address: Address): Promise<void> {
     return engineOf(this.store).purge(keys, address);
+  }
+
+  indexTables<const R extends IndexRequest>(request: R): Promise<IndexAnswer<R>> {
+    return engineOf(this.store).indexTables(request);
   }
 
   scrub(): Promise<void> {
@@ -140,6 +150,6 @@ class OwnedEngine implements Engine {
 
   /** What is stored is the value at the time of the call, so an edit that has to wait keeps a copy. */
   #asCalled<O>(operation: O): O {
-    return this.ownership.isContested ? (JSON.parse(stringify(operation)) as O) : operation;
+    return this.ownership.mayWait ? (JSON.parse(stringify(operation)) as O) : operation;
   }
 }

@@ -8,33 +8,37 @@
 // free the key, so a check is trusted only for as long as the session's lock is held, which an erase waits for.
 import { HarnessError } from '../errors.js';
 import { claimKey, isAmbiguous, partKey } from '../internal/keys.js';
-import type { SessionAddress } from '../internal/protocol.js';
+import type { ParticipantAddress } from '../internal/protocol.js';
 import type { SessionStore } from '../session-store.js';
 import { addressIn, addressPayload, areRowsAnothers, hasKeysOfPlainSession, isSameReading } from './address.js';
+import { RecentKeys } from './recent-keys.js';
 
 /** A call that can put something into an empty session `creates`. Any other that is no read, such as a clear, `uses`. */
 export type Access = 'reads' | 'uses' | 'creates';
 
 export interface Ownership {
-  /** The key has other readings, so `run` waits for a check before it starts the work. */
-  readonly isContested: boolean;
+  /** `run` may wait for a check before it starts the work. */
+  readonly mayWait: boolean;
   /** Runs one call on the session, or rejects with `key_collision` if the session is another participant's. */
   run<T>(access: Access, work: () => Promise<T>): Promise<T>;
+  /** As `run`, for an edit of the ephemeral state. */
+  editState<T>(work: () => Promise<T>): Promise<T>;
   /** Runs the callback of the session's lock. */
   whileLocked<T>(callback: () => T | Promise<T>): T | Promise<T>;
 }
 
 /** For a session whose key a subclass chose. Such a key may be shared on purpose, and has no readings. */
 export const UNOWNED: Ownership = {
-  isContested: false,
+  mayWait: false,
+  editState: (work) => work(),
   run: (_access, work) => work(),
   whileLocked: (callback) => callback(),
 };
 
-export function ownershipOf(store: SessionStore, session: string, address: SessionAddress): Ownership {
+export function ownershipOf(store: SessionStore, session: string, address: ParticipantAddress): Ownership {
   // Most sessions have no colon at all, which is known without a call into Rust.
   const hasColon = address.id.includes(':') || address.scope.includes(':');
-  return hasColon && isAmbiguous(address.id, address.scope)
+  return hasColon && address.agent === undefined && isAmbiguous(address.id, address.scope)
     ? new AmbiguousOwnership(store, session, address)
     : new PlainOwnership(store, session, address);
 }
@@ -42,13 +46,14 @@ export function ownershipOf(store: SessionStore, session: string, address: Sessi
 /** Called by an erase, so that the session's next write from this process stores its address again. */
 export function forgetAddress(store: SessionStore, session: string): void {
   const memory = memoryOf(store);
-  memory.storedUntil.delete(session);
+  memory.stored.delete(session);
   memory.erasures += 1;
 }
 
-/** If another process erases a plain session that is still in use, its address is stored again after this long. */
-const REMEMBERED_MS = 60_000;
-const MOST_REMEMBERED = 20_000;
+/** How many sessions this process has erased from the store. */
+export function erasuresOn(store: SessionStore): number {
+  return memoryOf(store).erasures;
+}
 
 interface Check {
   id: string;
@@ -59,8 +64,8 @@ interface Check {
 
 /** What all the handles on one store share, by session key. A handle lasts for one request only. */
 interface Memory {
-  /** Plain sessions whose address is taken to be stored, oldest first. */
-  storedUntil: Map<string, number>;
+  /** Plain sessions whose address is taken to be stored. If another process erases one, that soon lapses. */
+  stored: RecentKeys;
   /** The latest check in flight on each ambiguous key. */
   checks: Map<string, Check>;
   /** A tool may erase the session of its own turn, which is the one erase that does not wait for the lock. */
@@ -72,19 +77,19 @@ const memories = new WeakMap<SessionStore, Memory>();
 function memoryOf(store: SessionStore): Memory {
   let memory = memories.get(store);
   if (memory === undefined) {
-    memory = { storedUntil: new Map(), checks: new Map(), erasures: 0 };
+    memory = { stored: new RecentKeys(), checks: new Map(), erasures: 0 };
     memories.set(store, memory);
   }
   return memory;
 }
 
 class PlainOwnership implements Ownership {
-  readonly isContested = false;
+  readonly mayWait = false;
 
   constructor(
     private readonly store: SessionStore,
     private readonly session: string,
-    private readonly address: SessionAddress,
+    private readonly address: ParticipantAddress,
   ) {}
 
   run<T>(access: Access, work: () => Promise<T>): Promise<T> {
@@ -96,47 +101,41 @@ class PlainOwnership implements Ownership {
     });
   }
 
+  /** The address is durable and this state need not be, so the state alone does not store it. */
+  editState<T>(work: () => Promise<T>): Promise<T> {
+    return work();
+  }
+
   whileLocked<T>(callback: () => T | Promise<T>): T | Promise<T> {
     return callback();
   }
 
   #isRemembered(): boolean {
-    return (memoryOf(this.store).storedUntil.get(this.session) ?? 0) > performance.now();
-  }
-
-  #remember(): void {
-    const { storedUntil } = memoryOf(this.store);
-    const now = performance.now();
-    storedUntil.delete(this.session);
-    for (const [session, until] of storedUntil) {
-      if (until > now && storedUntil.size < MOST_REMEMBERED) break;
-      storedUntil.delete(session);
-    }
-    storedUntil.set(this.session, now + REMEMBERED_MS);
+    return memoryOf(this.store).stored.has(this.session);
   }
 
   /** Every writer would store the same address, so this needs no lock. */
   async #storeAddress(): Promise<void> {
     const key = partKey(this.session, 'address');
-    this.#remember();
+    memoryOf(this.store).stored.add(this.session);
     try {
       if (!(await this.store.get(key))) await this.store.put(key, addressPayload(this.address));
     } catch {
       // The caller's own write is stored, and a rejection would tell it otherwise. The next write tries again.
-      memoryOf(this.store).storedUntil.delete(this.session);
+      memoryOf(this.store).stored.delete(this.session);
     }
   }
 }
 
 class AmbiguousOwnership implements Ownership {
-  readonly isContested = true;
+  readonly mayWait = true;
   /** Set while this handle has the session's lock. `confirmedAt` is the count of erasures when the address was seen. */
   #hold: { confirmedAt?: number } | undefined;
 
   constructor(
     private readonly store: SessionStore,
     private readonly session: string,
-    private readonly address: SessionAddress,
+    private readonly address: ParticipantAddress,
   ) {}
 
   async run<T>(access: Access, work: () => Promise<T>): Promise<T> {
@@ -152,6 +151,10 @@ class AmbiguousOwnership implements Ownership {
     const answer = await work();
     await this.#lookUp();
     return answer;
+  }
+
+  editState<T>(work: () => Promise<T>): Promise<T> {
+    return this.run('creates', work);
   }
 
   async whileLocked<T>(callback: () => T | Promise<T>): Promise<T> {

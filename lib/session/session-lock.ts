@@ -3,6 +3,7 @@
 // `session.lock` and a turn take the same lock, and each may be called from inside the other. The inner one
 // would then wait for ever on the store, so it enters as a *guest* of the outer hold, its *host*. A host's
 // guests take turns in a queue of their own, and the store's lock lasts until all of them have left.
+import { lockRank } from '../address-index/lock-rank.js';
 import { HarnessError } from '../errors.js';
 import { engineOf } from '../internal/engine-of.js';
 import { enclosingLocks, runInside, SessionLock, StoreLock } from '../internal/held-locks.js';
@@ -13,6 +14,8 @@ export interface LockRequest {
   key: string;
   ephemeral: SessionStore;
   durable: SessionStore;
+  /** The session is in the address index. */
+  isIndexed: boolean;
   /**
    * A turn may enter its caller's `session.lock`, and the other way round. None may enter its own kind.
    * A delegation is the hold that `SubagentRunner` keeps on a child's session around the child's turn.
@@ -22,6 +25,8 @@ export interface LockRequest {
   ttlSeconds: number;
   waitSeconds: number;
 }
+
+type Slots = Pick<LockRequest, 'ephemeral' | 'durable' | 'isIndexed'>;
 
 class Hold extends SessionLock {
   /** Those who entered through this hold queue here, and the store's lock lasts until they have left. */
@@ -77,7 +82,7 @@ export function withSessionLock<T>(request: LockRequest, callback: () => T | Pro
 }
 
 /** Whether anyone has the session's lock, the running code included. */
-export async function isSessionLocked(session: Pick<LockRequest, 'key' | 'ephemeral' | 'durable'>): Promise<boolean> {
+export async function isSessionLocked(session: Slots & { key: string }): Promise<boolean> {
   const { key, durable } = session;
   const isOurs = ({ request }: Hold): boolean => request.key === key && isSameStore(request.durable, durable);
   if (openEnclosingHolds().some(isOurs)) return true;
@@ -134,10 +139,10 @@ async function lockStores<T>(request: LockRequest, whileHeld: () => Promise<T>):
  * The ephemeral store's lock is the one that PHP takes. Where it may exclude nobody in another process, the
  * durable store is locked too, unless the two could be one server: locking that twice would hang.
  */
-function storesToLock({
-  ephemeral,
-  durable,
-}: Pick<LockRequest, 'ephemeral' | 'durable'>): [SessionStore] | [SessionStore, SessionStore] {
+function storesToLock({ ephemeral, durable, isIndexed }: Slots): [SessionStore] | [SessionStore, SessionStore] {
+  // The other ports lock an indexed session in whichever slot's locks reach further.
+  if (isIndexed && lockRank(durable) > lockRank(ephemeral) && lockRank(ephemeral) >= 0) return [ephemeral, durable];
+
   const { lockReach } = engineOf(ephemeral).capabilities;
   if (lockReach === 'instance') return ephemeral === durable ? [ephemeral] : [ephemeral, durable];
 

@@ -1,24 +1,28 @@
+import { checkLockScope } from '../address-index/lock-rank.js';
+import { StoreAddressIndex } from '../address-index/store-address-index.js';
+import type { AgentRuntime } from '../agent/agent-runtime.js';
+import { HarnessError } from '../errors.js';
 import * as check from '../internal/arguments.js';
 import * as wiring from '../internal/wiring.js';
 import { engineOf } from '../internal/engine-of.js';
 import { verifySessionLocks } from '../internal/held-locks.js';
 import { partKey, sessionKey } from '../internal/keys.js';
-import type { Part, SessionAddress, SessionOperation } from '../internal/protocol.js';
+import type { Part, ParticipantAddress, Resource, SessionOperation } from '../internal/protocol.js';
 import { checkLock, LOCK_TTL_SECONDS, LOCK_WAIT_SECONDS } from '../internal/store-arguments.js';
 import { isJsonObject, type JsonObject } from '../json.js';
 import type { SessionStore } from '../session-store.js';
 import { StoreTaskSource, type StoreTaskSourceOptions } from '../tasks/store-task-source.js';
 import { pendingApprovalsIn, type PendingApproval } from '../thread/approvals.js';
 import { Thread } from '../thread/thread.js';
+import { IndexedOwnership } from './indexed-ownership.js';
 import { OwnedStore } from './owned-store.js';
 import { ownershipOf, UNOWNED, type Ownership } from './ownership.js';
+import { checkActor, checkParticipant, ParticipantRef, type Participant } from './participant.js';
+import { addressOf, publicAddress, type SessionAddress } from './session-address.js';
 import { isSessionLocked, withSessionLock, type LockRequest } from './session-lock.js';
 import { statusOf, type SessionStatus, type Traces } from './status.js';
 
-export interface Participant {
-  type: string;
-  id: string | number;
-}
+export type { Participant };
 
 export interface RunState extends JsonObject {
   id: string;
@@ -38,6 +42,15 @@ export interface SessionOptions {
   durable: SessionStore;
   /** How long the ephemeral state outlives its last write. Null, the default, is for good. */
   ttlSeconds?: number | null;
+  /** Null, the default, is the unnamed agent. */
+  agent?: string | null;
+  /** Who acts for the participant. The default is the participant, but a `ParticipantRef` must be given one. */
+  actor?: object;
+  /** By default, a session with an agent or a `ParticipantRef` is indexed in its durable store, and any other is not. */
+  addressIndex?: StoreAddressIndex;
+  /** The limit of that default index. */
+  maxAddressesPerParticipant?: number | null;
+  runtime?: AgentRuntime;
 }
 
 /** The edits that answer with the whole merged state. */
@@ -50,10 +63,14 @@ type StateEdit = Extract<
 export class Session {
   readonly scope: string;
   readonly participant: Participant;
+  readonly #runtime: AgentRuntime | undefined;
+  readonly #actor: object;
+  readonly #index: StoreAddressIndex | undefined;
   readonly #ephemeral: SessionStore;
   readonly #durable: SessionStore;
   readonly #ttlSeconds: number | null;
-  readonly #address: SessionAddress;
+  readonly #address: ParticipantAddress;
+  #publicAddress: SessionAddress | undefined;
   #key: string | undefined;
   #owned: { ownership: Ownership; durable: SessionStore } | undefined;
   #partKeys: ({ session: string } & Partial<Record<Part, string>>) | undefined;
@@ -63,12 +80,49 @@ export class Session {
     wiring.settings('options', options);
     wiring.part('store', options.ephemeral, 'ephemeral');
     wiring.part('store', options.durable, 'durable');
-    this.participant = checkParticipant(options.participant);
-    this.scope = check.text('scope', options.scope);
-    this.#address = { type: this.participant.type, id: String(this.participant.id), scope: this.scope };
+    wiring.optionalPart('addressIndex', options.addressIndex);
+    wiring.optionalPart('runtime', options.runtime);
+    const { participant, agent = null, actor } = options;
+    const isReference = participant instanceof ParticipantRef;
+    // `addressOf` would take a null participant for a shared address.
+    if (participant === null) checkParticipant(participant);
+    this.#address = addressOf(participant, options.scope, agent) as ParticipantAddress;
+    if (isReference && actor === undefined) throw HarnessError.invalidArgument('a ParticipantRef needs an actor');
+
+    // A subagent's address is made from its parent's participant, so a named session keeps a copy that cannot change.
+    const { type, id } = participant;
+    this.participant = agent === null || isReference ? participant : Object.freeze({ ...participant, type, id });
+    this.scope = options.scope;
+    this.#actor = checkActor(actor ?? this.participant);
+    this.#runtime = options.runtime;
+    this.#index = options.addressIndex;
+    if (agent !== null || isReference) {
+      this.#index ??= new StoreAddressIndex(options.durable, options.maxAddressesPerParticipant ?? null);
+    }
+    if (this.#index) [options.ephemeral, options.durable].forEach(checkLockScope);
     this.#ephemeral = options.ephemeral;
     this.#durable = options.durable;
     this.#ttlSeconds = check.numberOrNull('ttlSeconds', options.ttlSeconds ?? null);
+  }
+
+  get address(): SessionAddress {
+    this.#publicAddress ??= publicAddress(this.#address);
+    return this.#publicAddress;
+  }
+
+  /** Null for the unnamed agent. */
+  get agent(): string | null {
+    return this.#address.agent ?? null;
+  }
+
+  /** Who acts for the participant: the one whom a policy should authorize. */
+  get actor(): object {
+    return this.#actor;
+  }
+
+  /** The runtime of the harness that opened this session. @internal */
+  get runtime(): AgentRuntime | undefined {
+    return this.#runtime;
   }
 
   /** The same address that the PHP and Python ports compute. */
@@ -133,6 +187,12 @@ export class Session {
     return Thread.ownedBy(this.#ownedDurable, this.keyOfPart('thread'), this.#address);
   }
 
+  /** The thread if it exists. Writes nothing. */
+  async findThread(): Promise<Thread | null> {
+    const thread = this.thread();
+    return (await thread.exists()) ? thread : null;
+  }
+
   tasks(options: StoreTaskSourceOptions = {}): StoreTaskSource {
     return new StoreTaskSource(this.#ownedDurable, this.keyOfPart('tasks'), options);
   }
@@ -155,7 +215,7 @@ export class Session {
     return statusOf(await readTraces(), {
       readTraces,
       readNotes: () => durable.getChecked(this.keyOfPart('turn')),
-      isLocked: () => isSessionLocked({ key: this.key(), ephemeral: this.#ephemeral, durable: this.#durable }),
+      isLocked: () => isSessionLocked({ key: this.key(), ...this.#slots }),
       thread: () => this.thread(),
     });
   }
@@ -236,13 +296,17 @@ export class Session {
   ): Promise<T> {
     const key = this.key();
     checkLock(key, callback, ttlSeconds, waitSeconds);
-    const request = { key, ephemeral: this.#ephemeral, durable: this.#durable, kind, ttlSeconds, waitSeconds };
+    const request = { key, ...this.#slots, kind, ttlSeconds, waitSeconds };
     const whileHeld = (): T | Promise<T> => {
       this.#state = null;
       return this.#ownership.whileLocked(() => callback(this));
     };
     // A second owner is refused before it waits for the lock, so that it never holds up the first.
     return this.#ownership.run('uses', () => withSessionLock(request, whileHeld));
+  }
+
+  get #slots(): Pick<LockRequest, 'ephemeral' | 'durable' | 'isIndexed'> {
+    return { ephemeral: this.#ephemeral, durable: this.#durable, isIndexed: this.#index !== undefined };
   }
 
   get #ownership(): Ownership {
@@ -257,8 +321,17 @@ export class Session {
     if (this.#owned === undefined) {
       const key = this.key();
       this.#key ??= sessionKey(this.#address);
-      const ownership = key === this.#key ? ownershipOf(this.#durable, key, this.#address) : UNOWNED;
-      this.#owned = { ownership, durable: new OwnedStore(this.#durable, ownership) };
+      const [index, durable, address] = [this.#index, this.#durable, this.#address];
+      let ownership = key === this.#key ? ownershipOf(durable, key, address) : UNOWNED;
+      if (index)
+        ownership = new IndexedOwnership(ownership, {
+          index,
+          durable,
+          address,
+          key,
+          resources: () => resourcesOf(key),
+        });
+      this.#owned = { ownership, durable: new OwnedStore(durable, ownership) };
     }
     return this.#owned;
   }
@@ -275,8 +348,7 @@ export class Session {
   async #editState(session: StateEdit): Promise<this> {
     const edit = (): Promise<JsonObject> =>
       engineOf(this.#ephemeral).edit(this.keyOfPart('ephemeral'), { session }, this.#ttlSeconds);
-    // The address is durable and this state need not be, so it is stored only where it keeps a second owner out.
-    this.#state = await this.#ownership.run(this.#ownership.isContested ? 'creates' : 'uses', edit);
+    this.#state = await this.#ownership.editState(edit);
     return this;
   }
 
@@ -286,21 +358,15 @@ export class Session {
   }
 }
 
-/** An id with no text of its own would put every such participant in one shared session. */
-function checkParticipant(participant: Participant): Participant {
-  const { type, id } = check.object('participant', participant);
-  check.text('participant.type', type);
-  if (
-    id === undefined ||
-    id === null ||
-    Number.isNaN(id) ||
-    (typeof id === 'object' && String(id).startsWith('[object '))
-  ) {
-    throw check.mustBe('participant.id', 'a string or a number', id);
-  }
-  // A number this large has been rounded, and so may be another participant's id.
-  if (typeof id === 'number' && Math.abs(id) > Number.MAX_SAFE_INTEGER) {
-    throw check.mustBe('participant.id', 'a string, if it is beyond Number.MAX_SAFE_INTEGER', id);
-  }
-  return participant;
+/** Every key that we may use for a session. */
+function resourcesOf(session: string): Resource[] {
+  return [
+    { slot: 'ephemeral', kind: 'lock', key: session },
+    { slot: 'ephemeral', kind: 'state', key: partKey(session, 'ephemeral') },
+    { slot: 'durable', kind: 'state', key: partKey(session, 'durable') },
+    { slot: 'durable', kind: 'state', key: partKey(session, 'turn') },
+    { slot: 'durable', kind: 'state', key: partKey(session, 'address') },
+    { slot: 'durable', kind: 'tasks', key: partKey(session, 'tasks') },
+    { slot: 'durable', kind: 'thread', key: partKey(session, 'thread') },
+  ];
 }

@@ -2,7 +2,7 @@ import * as check from '../internal/arguments.js';
 import * as wiring from '../internal/wiring.js';
 import { engineOf } from '../internal/engine-of.js';
 import type { ThreadLocation } from '../internal/engine.js';
-import type { SessionAddress, ThreadEntry } from '../internal/protocol.js';
+import type { Address, ThreadEntry } from '../internal/protocol.js';
 import type { JsonObject } from '../json.js';
 import type { SessionStore } from '../session-store.js';
 
@@ -55,11 +55,16 @@ export class Thread {
     this.#location = { key: check.text('key', key) };
   }
 
-  /** A session's thread. A database keeps it under the participant's type, of which the key has only a digest. @internal */
-  static ownedBy(store: SessionStore, key: string, address: SessionAddress | undefined): Thread {
+  /** A session's thread, or a shared one. A database keeps it under the participant's type, of which the key has only a digest. @internal */
+  static ownedBy(store: SessionStore, key: string, address: Address | undefined): Thread {
     const thread = new Thread(store, key);
     thread.#location.address = address;
     return thread;
+  }
+
+  /** Whether the thread has been started. Writes nothing, and takes no lock. */
+  async exists(): Promise<boolean> {
+    return engineOf(this.#store).hasThread(this.#location);
   }
 
   /** Oldest first. Takes no lock. */

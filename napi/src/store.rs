@@ -31,7 +31,7 @@ pub struct CallOptions {
     pub ttl_seconds: Option<f64>,
     /// The caller took the key's lock for this one edit, and passes it among the locks.
     pub holds_key: Option<bool>,
-    /// A thread's `SessionAddress`, as JSON.
+    /// A thread's `Address`, as JSON.
     pub address: Option<String>,
     /// The caller takes a long answer's pages as they are made.
     pub streams: Option<bool>,
@@ -98,12 +98,14 @@ impl Store {
     }
 
     #[napi(catch_unwind)]
-    pub fn is_thread_outside_document(&self, text: String, json: String) -> CallId {
-        self.call(|reply| {
-            self.core.is_thread_outside_document(
+    pub fn is_thread_outside_document(&self, text: String, json: String, address: Option<String>) -> CallId {
+        self.call(|reply| match address.as_deref().map(serde_json::from_str).transpose() {
+            Ok(address) => self.core.is_thread_outside_document(
                 Key { text, json },
+                address,
                 Box::new(move |found| reply(found.map(|found| Answer::Json(found.to_string())))),
-            );
+            ),
+            Err(error) => reply(Err(Error::InvalidArgument { detail: error.to_string() })),
         })
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::key::{ParsedKey, Part};
+use crate::key::{Address, Holder, Part};
 use crate::rules::{Answer, Pages};
 use crate::time::Millis;
 use crate::{Error, Result};
@@ -20,14 +20,82 @@ pub struct Participant {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
 pub enum AdminRequest {
-    /// An `Entry` for each thing stored: all of them, or those whose keys start as the participant's do.
+    /// An `Entry` for each thing stored: all of them, or those whose keys start as the participant's do
+    /// and the participant's thread rows.
     List { participant: Option<Participant> },
     /// Whether someone who is alive, or cannot be shown not to be, has the key's lock.
     Locked { key: String },
     /// A `Leftover` for each thing that is of no more use. With `remove`, the dead and expired ones go.
     Leftovers { remove: bool },
-    /// Removes every trace of these keys, and every thread row of the participant in that scope.
-    Purge { keys: Vec<String>, participant: Participant, scope: String },
+    /// Removes every trace of these keys, and every thread row at the address.
+    Purge { keys: Vec<String>, address: Address },
+    /// Only a database has these tables.
+    IndexTables(IndexRequest),
+}
+
+/// A request to PHP's address index. Where its tables do not exist, it is empty.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+pub enum IndexRequest {
+    /// Whether the address and all of these resources are in the index.
+    Has {
+        address: Address,
+        resources: Vec<Resource>,
+    },
+    /// Adds what is missing. False, with nothing written, if the participant has `limit` addresses already.
+    Add {
+        address: Address,
+        resources: Vec<Resource>,
+        limit: Option<u64>,
+    },
+    Remove {
+        address: Address,
+    },
+    /// An `IndexEntry` for each of a participant's addresses from the position `cursor`. No participant means shared.
+    Page {
+        participant: Option<Participant>,
+        cursor: i64,
+        limit: i64,
+    },
+    /// An `IndexEntry` for every address.
+    All,
+}
+
+impl IndexRequest {
+    pub(crate) fn unsupported() -> Error {
+        Error::invalid("only a database has index tables")
+    }
+}
+
+/// A key that belongs to an address.
+#[derive(Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Resource {
+    #[cfg_attr(test, ts(type = "'ephemeral' | 'durable'"))]
+    pub slot: String,
+    #[cfg_attr(test, ts(type = "'state' | 'lock' | 'tasks' | 'thread'"))]
+    pub kind: String,
+    pub key: String,
+}
+
+/// One address in an index, with the members' names that every port gives them.
+#[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct IndexEntry {
+    pub address_key: String,
+    pub address: IndexedAddress,
+    pub resources: Vec<Resource>,
+    pub position: u64,
+}
+
+#[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct IndexedAddress {
+    pub agent: Option<String>,
+    pub participant_type: Option<String>,
+    pub participant_id: Option<String>,
+    pub scope: String,
 }
 
 impl AdminRequest {
@@ -91,8 +159,8 @@ pub(crate) struct ListedKey<'a> {
 #[expect(clippy::ref_option, reason = "serde passes a reference to the field")]
 fn serialize_listed_key<S: Serializer>(key: &Option<String>, serializer: S) -> std::result::Result<S::Ok, S::Error> {
     let key = key.as_deref();
-    let parsed = key.and_then(ParsedKey::of);
-    ListedKey { key, session: parsed.map(|parsed| parsed.session), part: parsed.and_then(|parsed| parsed.part) }
+    let holder = key.and_then(Holder::of);
+    ListedKey { key, session: holder.map(|holder| holder.session), part: holder.and_then(|holder| holder.part) }
         .serialize(serializer)
 }
 
@@ -100,10 +168,7 @@ fn serialize_listed_key<S: Serializer>(key: &Option<String>, serializer: S) -> s
 #[derive(Debug, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct ThreadRows {
-    #[serde(rename = "type")]
-    pub participant_type: String,
-    pub id: String,
-    pub scope: String,
+    pub address: Address,
     pub messages: u64,
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::admin::AdminRequest;
 use super::locking::handle::{Fences, Lock, LockOptions};
 use super::runtime::Reply;
-use crate::key::SessionAddress;
+use crate::key::Address;
 use crate::rules::{Answer, Operation, Outlet, Request};
 use crate::time::Millis;
 use crate::{Error, Result};
@@ -28,7 +28,7 @@ pub struct CallOptions {
     /// The caller took the key's lock for this one edit. It counts only if that lock is among the fences.
     pub holds_key: bool,
     /// Whose thread the key names.
-    pub address: Option<SessionAddress>,
+    pub address: Option<Address>,
     pub outlet: Option<Arc<Outlet>>,
 }
 
@@ -57,7 +57,7 @@ pub trait Store: Send + Sync {
     fn run(&self, key: Key, operation: String, options: CallOptions, reply: Reply<Answer>);
 
     /// Whether the key's thread is a log or SQL rows, where `get` and `put` cannot reach it.
-    fn is_thread_outside_document(&self, key: Key, reply: Reply<bool>);
+    fn is_thread_outside_document(&self, key: Key, address: Option<Address>, reply: Reply<bool>);
 
     fn lock(&self, key: Key, options: LockOptions, reply: Reply<Box<dyn Lock>>);
 

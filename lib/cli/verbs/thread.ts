@@ -1,5 +1,5 @@
 import { ownerIn } from '../../admin/listing.js';
-import type { SessionAddress, ThreadEntry } from '../../internal/protocol.js';
+import type { Address, ThreadEntry } from '../../internal/protocol.js';
 import type { JsonObject } from '../../json.js';
 import { keyOfPart, requireEntries, resolveKey } from '../key-operand.js';
 import { openStore } from '../open.js';
@@ -40,7 +40,7 @@ export const thread: Verb = {
     const [after, last, limit] = ['after', 'last', 'limit'].map((name) => flags.wholeNumber(name));
     const store = openStore(location, flags);
     const session = await resolveKey(store, key);
-    const read = (owner?: SessionAddress): Promise<string> =>
+    const read = (owner?: Address): Promise<string> =>
       store.readText(keyOfPart(session, 'thread'), { thread: { messages: { after, last, limit } } }, owner);
     let json = await read();
     // Rows whose participant id has a colon cannot be found from the key alone.

@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use super::key_files::digest_of;
 use crate::error::IoContext;
 use crate::json::{self, Text};
-use crate::key::{ParsedKey, Part};
+use crate::key::{Holder, Part};
 use crate::storage::admin::{Entry, Form};
 use crate::time::{self, Millis};
 use crate::{Error, Result};
@@ -91,7 +91,7 @@ fn attribute_by_digest(found: &mut [(String, Entry)]) {
         return;
     }
     for key in found.iter().filter_map(|(_, entry)| entry.key.as_deref()) {
-        let session = ParsedKey::of(key).map(|parsed| parsed.session);
+        let session = Holder::of(key).map(|holder| holder.session);
         let siblings = session.into_iter().flat_map(|session| Part::ALL.map(|part| part.key(session)));
         for candidate in siblings.chain([key.to_owned()]) {
             if let Some(slot) = unknown.get_mut(&digest_of(&candidate)) {

@@ -43,6 +43,7 @@ pub use cache::set_max_bytes as set_cache_limit;
 pub use lock::{IdentitySample, LockForm, PendingRelease, latest_identity_sample, pending_releases, sample_identity};
 pub use platform::{create_directory, node_errno};
 
+use crate::key::Address;
 use crate::rules::session::Value;
 use crate::rules::{Answer, Document, Request};
 use crate::storage::admin::AdminRequest;
@@ -112,7 +113,7 @@ impl Store for FileStore {
         }
     }
 
-    fn is_thread_outside_document(&self, key: Key, reply: Reply<bool>) {
+    fn is_thread_outside_document(&self, key: Key, _: Option<Address>, reply: Reply<bool>) {
         let Target { runner, files, .. } = self.target(key, Fences::default());
         run_blocking(move || reply(runner.has_log(&files)));
     }

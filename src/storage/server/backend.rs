@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::failure::Attempt;
 use super::token::LockToken;
 use crate::Error;
-use crate::key::SessionAddress;
+use crate::key::Address;
 use crate::rules::{Answer, Answers, Kind, Request};
 use crate::storage::admin::AdminRequest;
 
@@ -34,7 +34,7 @@ pub fn single_thread_runtime(name: &str) -> Runtime {
 pub struct ServerKey {
     pub text: String,
     /// Whose thread the key names, where the caller knows.
-    pub address: Option<SessionAddress>,
+    pub address: Option<Address>,
     /// The `Backend::identity` of its store.
     pub store: Arc<str>,
 }

@@ -11,7 +11,7 @@ use super::contender::WantedKey;
 use super::operations::Server;
 use super::renewal::Renewals;
 use super::{documents, php_safe};
-use crate::key::SessionAddress;
+use crate::key::Address;
 use crate::rules::Answer;
 use crate::storage::admin::AdminRequest;
 use crate::storage::locking::handle::{Fences, Lock, LockOptions};
@@ -40,7 +40,7 @@ impl ServerStore {
         Self(renewals)
     }
 
-    fn server_key(&self, key: Key, address: Option<SessionAddress>) -> Result<ServerKey> {
+    fn server_key(&self, key: Key, address: Option<Address>) -> Result<ServerKey> {
         Ok(ServerKey { text: php_safe::key(key)?, address, store: self.0.server.backend.identity().clone() })
     }
 
@@ -100,8 +100,8 @@ impl Store for ServerStore {
         }
     }
 
-    fn is_thread_outside_document(&self, key: Key, reply: Reply<bool>) {
-        let key = self.server_key(key, None);
+    fn is_thread_outside_document(&self, key: Key, address: Option<Address>, reply: Reply<bool>) {
+        let key = self.server_key(key, address);
         self.spawn(reply, |server| async move {
             let key = key?;
             server.retrying(|| server.backend.is_thread_outside_document(&key)).await

@@ -1,13 +1,15 @@
 //! Listing, tidying and purging in SQL.
 
+use super::address_index;
 use super::documents;
 use super::locks::{self, LockRow};
-use super::rows::{FromRow, Row};
+use super::rows::{FromRow, Row, Rows};
 use super::schema::SchemaInfo;
 use super::session::{Commit, SqlSession};
 use super::statement::{Statement, statement};
 use super::threads;
-use crate::key::{self, LOCK_PREFIX, Part};
+use crate::json::Text;
+use crate::key::{Address, LOCK_PREFIX};
 use crate::rules::Answer;
 use crate::storage::admin::{self, AdminRequest, Entry, Form, Leftover, LeftoverKind, Participant, ThreadRows};
 use crate::storage::server::failure::Attempt;
@@ -23,9 +25,8 @@ pub async fn answer(session: &mut dyn SqlSession, schema: &SchemaInfo, request: 
             Ok(Answer::json(found.is_some_and(|row| !row.has_expired(schema))))
         }
         AdminRequest::Leftovers { remove } => Ok(admin::list(leftovers(session, schema, *remove).await?)?),
-        AdminRequest::Purge { keys, participant, scope } => {
-            purge(session, schema, keys, participant, scope).await.map(|()| Answer::null())
-        }
+        AdminRequest::Purge { keys, address } => purge(session, schema, keys, address).await.map(|()| Answer::null()),
+        AdminRequest::IndexTables(request) => address_index::answer(session, schema, request).await,
     }
 }
 
@@ -64,37 +65,31 @@ async fn values(
 
 struct ListedThread {
     id: i64,
-    participant_type: Option<String>,
-    participant_id: String,
-    scope: String,
     is_retired: bool,
     messages: u64,
+    address: Address,
 }
 
 impl FromRow for ListedThread {
     fn from_row(row: &mut Row) -> Self {
         Self {
             id: row.number().unwrap_or(0),
-            participant_type: row.optional_text(),
-            participant_id: row.text(),
-            scope: row.text(),
             is_retired: row.optional_text().is_some(),
             messages: row.number().unwrap_or(0),
+            address: Address::from_row(row),
         }
     }
 }
 
 impl ListedThread {
-    /// `None` for a thread that is no participant's.
-    fn into_entry(self) -> Option<Entry> {
-        let Self { participant_type, participant_id: id, scope, messages, .. } = self;
-        let participant_type = participant_type?;
-        Some(Entry {
-            key: Some(Part::Thread.key(&key::session_key(&participant_type, &id, &scope))),
+    fn into_entry(self) -> Entry {
+        let Self { address, messages, .. } = self;
+        Entry {
+            key: address.thread_key(),
             form: if self.is_retired { Form::RetiredRows } else { Form::Rows },
-            rows: Some(ThreadRows { participant_type, id, scope, messages }),
+            rows: Some(ThreadRows { address, messages }),
             ..Entry::default()
-        })
+        }
     }
 }
 
@@ -110,44 +105,59 @@ async fn list(session: &mut dyn SqlSession, schema: &SchemaInfo, participant: Op
     };
     let values = values(session, schema, schema.dialect.key_starts_with(&prefix)).await?;
     let values = values.filter(|value| value.key.starts_with(&prefix)).map(entry);
-    let threads = threads(session, schema, participant).await?;
-    Ok(admin::list(values.chain(threads.into_iter().filter_map(ListedThread::into_entry)))?)
+    let threads = match participant {
+        Some(Participant { participant_type, id }) => threads_of(session, schema, participant_type, id).await?,
+        None => threads(session, schema, vec![statement!("1 = 1")]).await?,
+    };
+    Ok(admin::list(values.chain(threads.into_iter().map(ListedThread::into_entry)))?)
 }
 
+/// The threads that meet each condition.
 async fn threads(
     session: &mut dyn SqlSession,
     schema: &SchemaInfo,
-    participant: Option<&Participant>,
+    conditions: Vec<Statement>,
 ) -> Attempt<Vec<ListedThread>> {
-    if !schema.threads.exist() {
+    if !schema.threads.exist() || conditions.is_empty() {
         return Ok(Vec::new());
     }
     let retired_at = if schema.threads.has("retired_at") { "retired_at" } else { "NULL" };
-    let (table, messages) = (&schema.tables.threads, &schema.tables.messages);
-    let select = statement!(
-        "SELECT id, participant_type, participant_id, scope, {retired_at},
-         (SELECT COUNT(*) FROM {messages} WHERE thread_id = listed.id) FROM {table} listed"
+    let (table, messages, address) =
+        (&schema.tables.threads, &schema.tables.messages, threads::address_columns(schema));
+    let select = format!(
+        "SELECT id, {retired_at}, (SELECT COUNT(*) FROM {messages} WHERE thread_id = listed.id), {address}
+         FROM {table} listed WHERE "
     );
-    let Some(Participant { participant_type, id }) = participant else {
-        return Ok(session.one(select).await?.all().collect());
-    };
-    let Ok(stored_id) = threads::stored_id(schema, id) else { return Ok(Vec::new()) };
-    let select =
-        select.then("WHERE participant_type = ? AND participant_id = ?", [participant_type.as_str().into(), stored_id]);
-    // A collation that folds case would also match another participant.
-    let is_exact = |thread: &ListedThread| {
-        thread.participant_type.as_ref() == Some(participant_type) && thread.participant_id == *id
-    };
-    Ok(session.one(select).await?.all().filter(is_exact).collect())
+    let selects: Vec<_> = conditions.into_iter().map(|condition| condition.inside(&select, "")).collect();
+    Ok(session.run(&selects).await?.into_iter().flat_map(Rows::all).collect())
 }
 
-async fn purge(
+/// A participant's threads with every agent, as a model and as a reference.
+async fn threads_of(
     session: &mut dyn SqlSession,
     schema: &SchemaInfo,
-    keys: &[String],
-    participant: &Participant,
-    scope: &str,
-) -> Attempt<()> {
+    participant_type: &str,
+    id: &str,
+) -> Attempt<Vec<ListedThread>> {
+    let as_model = threads::stored_id(schema, id)
+        .ok()
+        .map(|stored_id| statement!("participant_type = ? AND participant_id = ?", participant_type, stored_id));
+    // The reference's columns have no index, so the model's narrow the search.
+    let as_reference = schema.has_agents().then(|| {
+        statement!(
+            "participant_type IS NULL AND participant_id IS NULL AND participant_ref_type = ? AND participant_ref_id = ?",
+            participant_type,
+            id
+        )
+    });
+    let mut found = threads(session, schema, as_model.into_iter().chain(as_reference).collect()).await?;
+    // A collation that folds case would also match another participant.
+    let exact = (Some(Text::new(participant_type)), Some(Text::new(id)));
+    found.retain(|ListedThread { address, .. }| address.participant_type == exact.0 && address.id == exact.1);
+    Ok(found)
+}
+
+async fn purge(session: &mut dyn SqlSession, schema: &SchemaInfo, keys: &[String], address: &Address) -> Attempt<()> {
     let (state, threads_table, messages) = (&schema.tables.state, &schema.tables.threads, &schema.tables.messages);
     let select = |key: &String| statement!("SELECT `key` FROM {state} WHERE `key` = ?", key.as_str());
     let mut writes = Vec::new();
@@ -157,7 +167,14 @@ async fn purge(
             writes.push(documents::delete(schema, key));
         }
     }
-    for thread in threads(session, schema, Some(participant)).await?.iter().filter(|thread| thread.scope == scope) {
+    let found = match [&address.participant_type, &address.id].map(|text| text.as_ref().and_then(Text::plain)) {
+        [Some(participant_type), Some(id)] => threads_of(session, schema, &participant_type, &id).await?,
+        _ => {
+            threads(session, schema, vec![statement!("participant_type IS NULL AND scope = ?", address.scope.plain())])
+                .await?
+        }
+    };
+    for thread in found.iter().filter(|thread| thread.address.index_hash() == address.index_hash()) {
         writes.push(statement!("DELETE FROM {messages} WHERE thread_id = ?", thread.id));
         writes.push(statement!("DELETE FROM {threads_table} WHERE id = ?", thread.id));
     }

@@ -1,10 +1,10 @@
-//! Our own copy of the three tables, for an empty database.
+//! Our own copy of PHP's tables, for a database that no app has migrated.
 
 use super::dialect::{ColumnTypes, Dialect};
-use super::session::{Commit, SqlSession};
+use super::session::SqlSession;
 use super::statement::{Statement, statement};
 use super::tables::Tables;
-use crate::storage::server::failure::{Attempt, Failure};
+use crate::storage::server::failure::Attempt;
 
 /// `exist` is for the threads, messages and state tables. The state table is made last, so a worker that
 /// dies in here leaves the job to the next one.
@@ -17,15 +17,37 @@ pub async fn create_tables(
     let types = dialect.column_types(session.one(dialect.select_features()).await?);
     let missing = definitions(&types, tables).into_iter().zip(exist).filter(|(_, exists)| !exists);
     session.begin(dialect.lock_for_creation().into_iter().chain(missing.flat_map(|(sql, _)| sql)).collect()).await?;
-    match session.commit(Commit::default()).await {
-        // Nothing of the caller's has been written yet, and creating tables is safe to repeat.
-        Err(Failure::InDoubt(cause)) => Err(Failure::Interrupted(cause)),
-        outcome => outcome,
-    }
+    session.commit_repeatable(Vec::new()).await
+}
+
+/// The tables of PHP's sixth migration. The resources are made last, so that table shows that all three exist.
+pub async fn create_index_tables(session: &mut dyn SqlSession, dialect: &dyn Dialect, tables: &Tables) -> Attempt<()> {
+    let Tables { heads, addresses, resources, .. } = tables;
+    let ColumnTypes { reference: count, table_options, .. } =
+        dialect.column_types(session.one(dialect.select_features()).await?);
+    let definitions = [
+        statement!(
+            "CREATE TABLE IF NOT EXISTS {heads} (participant_key varchar(64) NOT NULL PRIMARY KEY,
+             address_count {count} NOT NULL DEFAULT 0) {table_options}"
+        ),
+        statement!(
+            "CREATE TABLE IF NOT EXISTS {addresses} (address_key varchar(64) NOT NULL PRIMARY KEY, agent_id varchar(64),
+             participant_type text, participant_id text, participant_key varchar(64) NOT NULL,
+             `position` {count} NOT NULL, scope text NOT NULL, UNIQUE (participant_key, `position`)) {table_options}"
+        ),
+        statement!(
+            "CREATE TABLE IF NOT EXISTS {resources} (resource_key varchar(64) NOT NULL PRIMARY KEY,
+             address_key varchar(64) NOT NULL, slot varchar(16) NOT NULL, kind varchar(16) NOT NULL,
+             store_key text NOT NULL, UNIQUE (address_key, resource_key),
+             FOREIGN KEY (address_key) REFERENCES {addresses} (address_key) ON DELETE CASCADE) {table_options}"
+        ),
+    ];
+    session.begin(dialect.lock_for_creation().into_iter().chain(definitions).collect()).await?;
+    session.commit_repeatable(Vec::new()).await
 }
 
 /// PHP's columns through its eighth migration, but with exact keys and room for any participant id.
-fn definitions(types: &ColumnTypes, Tables { state, threads, messages }: &Tables) -> [Vec<Statement>; 3] {
+fn definitions(types: &ColumnTypes, Tables { state, threads, messages, .. }: &Tables) -> [Vec<Statement>; 3] {
     let ColumnTypes { id, reference, text, json, instant, wall_time, table_options, .. } = types;
     let address = "(participant_id, scope, participant_type)";
     let (inline_index, index) = if types.has_inline_indexes {

@@ -16,7 +16,7 @@ use super::sqlite::{self, Access, SqliteConnection, Worker};
 use super::{admin, documents, locks, threads};
 use crate::Error;
 use crate::rules::{Answer, Kind, Request};
-use crate::storage::admin::AdminRequest;
+use crate::storage::admin::{AdminRequest, IndexRequest};
 use crate::storage::server::backend::{Backend, EditAttempt, EditOutcome, NETWORK, Put, ServerKey};
 use crate::storage::server::clock::READING_LIFETIME;
 use crate::storage::server::failure::{Attempt, Failure};
@@ -213,7 +213,9 @@ impl Backend for Database {
 
     async fn admin(&self, request: &Arc<AdminRequest>) -> Attempt<Answer> {
         let access = match request.as_ref() {
-            AdminRequest::Purge { .. } | AdminRequest::Leftovers { remove: true } => Access::Write,
+            AdminRequest::Purge { .. }
+            | AdminRequest::Leftovers { remove: true }
+            | AdminRequest::IndexTables(IndexRequest::Add { .. } | IndexRequest::Remove { .. }) => Access::Write,
             _ => Access::Read,
         };
         let request = request.clone();

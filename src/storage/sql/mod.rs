@@ -1,9 +1,10 @@
 //! SQLite, PostgreSQL and MySQL, in the PHP package's tables.
 //!
-//! `documents`, `threads`, `locks` and `admin` hold the logic, once. They run statements on a `SqlSession`,
+//! `documents`, `threads`, `locks`, `address_index` and `admin` hold the logic, once. They run statements on a `SqlSession`,
 //! and take what differs between the databases from a `Dialect`. `database` gives each operation a session:
 //! from the pool in `network`, or on the file's own thread in `sqlite`.
 
+mod address_index;
 mod admin;
 mod creation;
 mod database;

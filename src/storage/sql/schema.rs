@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use jiff::tz::{Offset, TimeZone};
 
@@ -109,6 +110,9 @@ pub struct SchemaInfo {
     pub times: Times,
     /// We created the threads table, and no app's migration did.
     pub owns_threads: bool,
+    pub may_create_tables: bool,
+    /// The index tables have been seen. A peer may create them at any time, so their absence is never remembered.
+    pub has_index_tables: AtomicBool,
 }
 
 pub struct Times {
@@ -185,6 +189,8 @@ impl SchemaInfo {
             messages,
             times,
             owns_threads,
+            may_create_tables: settings.may_create_tables,
+            has_index_tables: AtomicBool::new(false),
         })
     }
 
@@ -203,6 +209,11 @@ impl SchemaInfo {
     /// PHP's first migration has no column for them.
     pub fn has_run_ids(&self) -> bool {
         self.messages.has("run_id")
+    }
+
+    /// PHP's sixth migration adds the columns for an agent and for a participant that is no model.
+    pub fn has_agents(&self) -> bool {
+        self.threads.has("agent_id")
     }
 
     /// PHP's eighth migration adds the column that says whether a runtime wrote a row.

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::rows::{Rows, Scan};
 use super::statement::Statement;
 use crate::storage::server::doubt::Fate;
-use crate::storage::server::failure::Attempt;
+use crate::storage::server::failure::{Attempt, Failure};
 use crate::storage::server::token::LockToken;
 
 /// A lock that a commit depends on.
@@ -47,6 +47,14 @@ pub trait SqlSession: Send {
 
     /// Whether a commit whose answer is lost can only be settled by its `Evidence`.
     fn needs_evidence(&self) -> bool;
+
+    /// Commits a transaction that is safe to repeat, so that a lost answer only means another attempt.
+    async fn commit_repeatable(&mut self, writes: Vec<Statement>) -> Attempt<()> {
+        match self.commit(Commit { writes, ..Commit::default() }).await {
+            Err(Failure::InDoubt(cause)) => Err(Failure::Interrupted(cause)),
+            outcome => outcome,
+        }
+    }
 
     async fn run(&mut self, statements: &[Statement]) -> Attempt<Vec<Rows>> {
         self.exchange(statements, None).await

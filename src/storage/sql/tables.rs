@@ -34,6 +34,15 @@ impl Table {
         format!("{}_address", self.name)
     }
 
+    /// The table, or its columns for named agents, are missing.
+    pub fn lacks_agents(&self) -> Error {
+        let detail = format!(
+            "named agents and ParticipantRef need the migration 0001_01_01_000006_add_agent_addresses, and {} shows that it has not been run",
+            self.label()
+        );
+        Error::ServerRefused { detail }
+    }
+
     pub fn missing(&self) -> Error {
         let advice = "run the app's migrations, or check the table, prefix and schema options";
         Error::ServerRefused { detail: format!("the table {} does not exist; {advice}", self.label()) }
@@ -45,6 +54,10 @@ pub struct Tables {
     pub state: Table,
     pub threads: Table,
     pub messages: Table,
+    /// The address index.
+    pub heads: Table,
+    pub addresses: Table,
+    pub resources: Table,
 }
 
 impl Tables {
@@ -66,7 +79,13 @@ impl Tables {
             }
             Ok(Table { schema: schema.map(str::to_owned), name })
         };
+        // These have no named index to leave room for, and their prefix is checked with the others'.
+        let [heads, addresses, resources] = ["harness_address_heads", "harness_addresses", "harness_address_resources"]
+            .map(|base| Table { schema: schema.map(str::to_owned), name: format!("{prefix}{base}") });
         Ok(Self {
+            heads,
+            addresses,
+            resources,
             state: table(state)?,
             threads: table("harness_threads")?,
             messages: table("harness_thread_messages")?,

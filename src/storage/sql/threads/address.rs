@@ -1,104 +1,172 @@
-//! Which row of the threads table is a session's live thread.
-
-use std::fmt::Write;
-
-use sha2::{Digest, Sha256};
+//! Which row of the threads table is the live thread at an address.
 
 use crate::json::Text;
-use crate::key::{ParsedKey, Part, other_readings, type_digest};
+use crate::key::{self, Holder, ParsedKey, Part, other_readings, type_digest};
 use crate::storage::server::backend::ServerKey;
 use crate::storage::server::failure::Attempt;
+use crate::storage::sql::documents::StateRow;
 use crate::storage::sql::rows::{FromRow, Row, Rows};
 use crate::storage::sql::schema::SchemaInfo;
 use crate::storage::sql::session::SqlSession;
 use crate::storage::sql::statement::{Parameter, Statement, statement};
 use crate::{Error, Result};
 
+/// The columns from which a `key::Address` is read.
+pub fn address_columns(schema: &SchemaInfo) -> &'static str {
+    if schema.has_agents() {
+        "participant_type, participant_id, scope, participant_ref_type, participant_ref_id, agent_id"
+    } else {
+        "participant_type, participant_id, scope, NULL, NULL, NULL"
+    }
+}
+
+impl FromRow for key::Address {
+    fn from_row(row: &mut Row) -> Self {
+        let [model_type, model_id, scope, reference_type, reference_id, agent] =
+            std::array::from_fn(|_| row.optional_text().as_deref().map(Text::new));
+        Self {
+            reference: reference_type.is_some().then_some(true),
+            participant_type: reference_type.or(model_type),
+            id: reference_id.or(model_id),
+            scope: scope.unwrap_or_else(|| Text::new("")),
+            agent,
+        }
+    }
+}
+
 struct ThreadRow {
     id: i64,
-    /// The participant's type and id, and the scope.
-    address: [String; 3],
+    address: key::Address,
 }
 
 impl FromRow for ThreadRow {
     fn from_row(row: &mut Row) -> Self {
-        Self { id: row.number().unwrap_or(0), address: [row.text(), row.text(), row.text()] }
+        Self { id: row.number().unwrap_or(0), address: key::Address::from_row(row) }
     }
+}
+
+/// The text, if a column can hold it.
+pub fn column_text(text: &Text) -> Result<String> {
+    text.plain()
+        .filter(|plain| !plain.contains('\0'))
+        .ok_or_else(|| Error::invalid(format_args!("{text} holds a NUL or half of a surrogate pair")))
+}
+
+/// The column that keeps one live thread to an address, under either of its names.
+fn live_column(schema: &SchemaInfo) -> Option<&'static str> {
+    ["live_key", "live_address"].into_iter().find(|name| schema.threads.has(name))
+}
+
+/// The address of the unnamed agent's thread, whose key has all of it but the participant's type.
+async fn address_by_type(
+    session: &mut dyn SqlSession,
+    schema: &SchemaInfo,
+    ParsedKey { type_digest: digest, id, scope, .. }: ParsedKey<'_>,
+) -> Attempt<Option<key::Address>> {
+    let (table, columns) = (&schema.tables.threads, address_columns(schema));
+    let select = format!("SELECT {columns} FROM {table} WHERE ");
+    for (id, scope) in [(id.to_owned(), scope.to_owned())].into_iter().chain(other_readings(id, scope)) {
+        let as_model = stored_id(schema, &id)
+            .ok()
+            .map(|stored_id| statement!("participant_id = ? AND scope = ?", stored_id, scope.as_str()));
+        let as_reference = schema.has_agents().then(|| {
+            statement!("participant_id IS NULL AND scope = ? AND participant_ref_id = ?", scope.as_str(), id.as_str())
+        });
+        let selects: Vec<_> = as_model.into_iter().chain(as_reference).map(|it| it.inside(&select, "")).collect();
+        if selects.is_empty() {
+            continue;
+        }
+        let has_digest = |found: &key::Address| {
+            found.participant_type.as_ref().and_then(Text::plain).is_some_and(|stored| type_digest(&stored) == digest)
+        };
+        let mut found = session.run(&selects).await?.into_iter().flat_map(Rows::all::<key::Address>);
+        if let Some(found) = found.find(|found| found.agent.is_none() && has_digest(found)) {
+            // A collation that folds case may have matched another spelling.
+            return Ok(Some(key::Address { id: Some(Text::new(&id)), scope: Text::new(&scope), ..found }));
+        }
+    }
+    Ok(None)
+}
+
+/// The address of a live thread whose key is a hash. A shared thread's is its live key, and a session's stored
+/// address gives that.
+async fn address_by_hash(
+    session: &mut dyn SqlSession,
+    schema: &SchemaInfo,
+    key: &ServerKey,
+    holder: Holder<'_>,
+) -> Attempt<Option<key::Address>> {
+    let Some(live) = live_column(schema) else { return Ok(None) };
+    let live_key = if let Some(hash) = key::shared_thread_hash(&key.text) {
+        hash.to_owned()
+    } else {
+        let key = ServerKey { text: Part::Address.key(holder.session), ..key.clone() };
+        let row = session.one(StateRow::select(schema, &key.text)).await?.first();
+        let payload = StateRow::live_payload(row.as_ref(), schema, &key)?;
+        let Some(Ok(stored)) = payload.map(serde_json::from_str::<key::Address>) else { return Ok(None) };
+        stored.live_key()
+    };
+    let (table, columns) = (&schema.tables.threads, address_columns(schema));
+    Ok(session.one(statement!("SELECT {columns} FROM {table} WHERE {live} = ?", live_key)).await?.first())
 }
 
 pub struct Address<'a> {
     schema: &'a SchemaInfo,
-    participant_type: String,
-    id: String,
-    stored_id: Parameter,
-    scope: String,
+    address: key::Address,
+    /// The columns that say whose thread it is, with their values. Its other such columns are NULL.
+    columns: Vec<(&'static str, Parameter)>,
 }
 
 impl<'a> Address<'a> {
-    /// `None` if the key is no session's thread, or if only its key is known and no row has its type.
+    /// `None` if the key is no session's thread and no shared one, or if only its key is known and no row has that.
     pub async fn of(session: &mut dyn SqlSession, schema: &'a SchemaInfo, key: &ServerKey) -> Attempt<Option<Self>> {
         if let Some(address) = &key.address {
-            let plain = |text: &Text| {
-                text.plain()
-                    .filter(|plain| !plain.contains('\0'))
-                    .ok_or_else(|| Error::invalid(format_args!("{text} holds a NUL or half of a surrogate pair")))
-            };
-            let (participant_type, id) = (plain(&address.participant_type)?, plain(&address.id)?);
-            return Ok(Some(Self::new(schema, participant_type, id, plain(&address.scope)?)?));
+            return Ok(Some(Self::new(schema, address.clone())?));
         }
-        let parsed = ParsedKey::of(&key.text).filter(|parsed| parsed.part == Some(Part::Thread));
-        let Some(ParsedKey { type_digest: digest, id, scope, .. }) = parsed.filter(|_| schema.threads.exist()) else {
-            return Ok(None);
+        let holder = Holder::of(&key.text).filter(|holder| holder.part == Some(Part::Thread));
+        let Some(holder) = holder.filter(|_| schema.threads.exist()) else { return Ok(None) };
+        let found = match ParsedKey::of(&key.text) {
+            Some(parsed) => address_by_type(session, schema, parsed).await?,
+            None => address_by_hash(session, schema, key, holder).await?,
         };
-        let table = &schema.tables.threads;
-        for (id, scope) in [(id.to_owned(), scope.to_owned())].into_iter().chain(other_readings(id, scope)) {
-            let Ok(stored_id) = stored_id(schema, &id) else { continue };
-            let select = statement!(
-                "SELECT participant_type FROM {table} WHERE participant_id = ? AND scope = ?",
-                stored_id,
-                scope.as_str()
-            );
-            let mut types = session.one(select).await?.all::<String>();
-            if let Some(participant_type) = types.find(|stored| type_digest(stored) == digest) {
-                return Ok(Some(Self::new(schema, participant_type, id, scope)?));
-            }
-        }
-        Ok(None)
+        Ok(found.map(|address| Self::new(schema, address)).transpose()?)
     }
 
-    fn new(schema: &'a SchemaInfo, participant_type: String, id: String, scope: String) -> Result<Self> {
+    fn new(schema: &'a SchemaInfo, address: key::Address) -> Result<Self> {
         for (columns, table) in [(&schema.threads, &schema.tables.threads), (&schema.messages, &schema.tables.messages)]
         {
             if !columns.exist() {
                 return Err(table.missing());
             }
         }
-        for (name, text) in [("participant_type", &participant_type), ("participant_id", &id), ("scope", &scope)] {
-            schema.threads.check_length(name, name, text)?;
+        if address.is_indexed() && !schema.has_agents() {
+            return Err(schema.tables.threads.lacks_agents());
         }
-        Ok(Self { schema, stored_id: stored_id(schema, &id)?, participant_type, id, scope })
+        let [type_column, id_column] = if address.is_reference() {
+            ["participant_ref_type", "participant_ref_id"]
+        } else {
+            ["participant_type", "participant_id"]
+        };
+        let mut columns = Vec::new();
+        for (name, text) in [
+            (type_column, address.participant_type.as_ref()),
+            (id_column, address.id.as_ref()),
+            ("scope", Some(&address.scope)),
+            ("agent_id", address.agent.as_ref()),
+        ] {
+            let Some(text) = text.map(column_text).transpose()? else { continue };
+            schema.threads.check_length(name, name, &text)?;
+            columns.push((name, if name == "participant_id" { stored_id(schema, &text)? } else { text.into() }));
+        }
+        Ok(Self { schema, address, columns })
     }
 
-    /// The column that keeps one live thread to an address, under either of its names.
     fn live_column(&self) -> Option<&'static str> {
-        ["live_key", "live_address"].into_iter().find(|name| self.schema.threads.has(name))
+        live_column(self.schema)
     }
 
     fn can_retire(&self) -> bool {
         self.schema.threads.has("retired_at")
-    }
-
-    /// A hash of the address as `json_encode` writes it.
-    fn live_key(&self) -> String {
-        let mut encoded = String::new();
-        for unit in serde_json::json!([self.participant_type, self.id, self.scope]).to_string().encode_utf16() {
-            _ = match u8::try_from(unit) {
-                Ok(b'/') => encoded.write_str("\\/"),
-                Ok(ascii @ ..0x80) => encoded.write_char(ascii.into()),
-                _ => write!(encoded, "\\u{unit:04x}"),
-            };
-        }
-        hex::encode(Sha256::digest(encoded))
     }
 
     fn select(&self, columns: &str, suffix: &str) -> Statement {
@@ -106,31 +174,35 @@ impl<'a> Address<'a> {
         let unretired = if self.can_retire() { "AND retired_at IS NULL" } else { "" };
         // The hash stands for the whole address, exactly, and its index is unique.
         match self.live_column() {
-            Some(live) => {
-                statement!("SELECT {columns} FROM {table} WHERE {live} = ? {unretired} {suffix}", self.live_key())
-            }
-            None => statement!(
-                "SELECT {columns} FROM {table} WHERE participant_type = ? AND participant_id = ? AND scope = ? {unretired} ORDER BY id DESC LIMIT 1 {suffix}",
-                self.participant_type.as_str(),
-                self.stored_id.clone(),
-                self.scope.as_str()
+            Some(live) => statement!(
+                "SELECT {columns} FROM {table} WHERE {live} = ? {unretired} {suffix}",
+                self.address.live_key()
             ),
+            None => {
+                let (names, values) = self.columns.iter().cloned().unzip::<_, _, Vec<_>, Vec<_>>();
+                let shared = if self.address.id.is_none() { "AND participant_type IS NULL" } else { "" };
+                let matches = names.join(" = ? AND ");
+                statement!("SELECT {columns} FROM {table} WHERE {matches} = ? {shared} {unretired}")
+                    .then(&format!("ORDER BY id DESC LIMIT 1 {suffix}"), values)
+            }
         }
     }
 
     /// Read its outcome with `thread_id`.
     pub fn find(&self, suffix: &str) -> Statement {
-        self.select("id, participant_type, participant_id, scope", suffix)
+        self.select(&format!("id, {}", address_columns(self.schema)), suffix)
     }
 
     pub fn thread_id(&self, found: Rows) -> Result<Option<i64>> {
         let Some(ThreadRow { id, address: theirs }) = found.first() else { return Ok(None) };
-        let ours = [&*self.participant_type, &self.id, &self.scope];
-        if self.live_column().is_some() || ours == theirs {
-            Ok(Some(id))
-        } else {
-            Err(Error::KeyCollision { key: ours.join(":"), other: theirs.join(":") })
+        if self.live_column().is_some() || self.address == theirs {
+            return Ok(Some(id));
         }
+        let [key, other] = [&self.address, &theirs].map(|address| {
+            let members = [address.participant_type.as_ref(), address.id.as_ref(), Some(&address.scope)];
+            members.into_iter().flatten().filter_map(Text::plain).collect::<Vec<_>>().join(":")
+        });
+        Err(Error::KeyCollision { key, other })
     }
 
     /// Selects from the live thread's messages. It ends in a condition, so more may follow.
@@ -152,19 +224,21 @@ impl<'a> Address<'a> {
     /// Does nothing if a peer has just created it.
     pub fn create(&self) -> Statement {
         let (table, unless_present) = (&self.schema.tables.threads, self.schema.dialect.unless_present("scope"));
-        let (live, mark) = self.live_column().map_or((String::new(), ""), |live| (format!(", {live}"), ", ?"));
+        let mut columns = self.columns.clone();
+        columns.extend(self.live_column().map(|live| (live, self.address.live_key().into())));
+        if self.address.is_indexed() {
+            columns.push(("address_key", self.address.index_hash().into()));
+        }
+        let (names, values) = columns.into_iter().unzip::<_, _, Vec<_>, Vec<_>>();
+        let (names, marks) = (names.join(", "), vec!["?"; values.len()].join(", "));
         let times = &self.schema.times.threads;
         let (time, now) = (times.mark(), times.stamp(self.schema.clock.now()));
-        let mut insert = statement!(
-            "INSERT INTO {table} (participant_type, participant_id, scope, created_at, updated_at{live}) VALUES (?, ?, ?, {time}, {time}{mark}) {unless_present}",
-            self.participant_type.as_str(),
-            self.stored_id.clone(),
-            self.scope.as_str(),
+        statement!(
+            "INSERT INTO {table} (created_at, updated_at, {names}) VALUES ({time}, {time}, {marks})",
             now.as_str(),
             now
-        );
-        insert.parameters.extend(self.live_column().map(|_| self.live_key().into()));
-        insert
+        )
+        .then(&unless_present, values)
     }
 
     /// In an app's tables this is PHP's `newConversation`, which keeps the messages. In ours it deletes them.

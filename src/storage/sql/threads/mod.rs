@@ -9,6 +9,6 @@ mod message;
 mod php_view;
 mod read;
 
-pub use address::stored_id;
+pub use address::{address_columns, column_text, stored_id};
 pub use edit::{edit, forget};
 pub use read::{has_rows, read};
