@@ -49,7 +49,17 @@ describe.skipIf(process.platform === 'win32')('the installed current tarball', {
     expect(await outcomeOf('node', [TSC, ...flags, 'program.mts'])).toEqual({ code: 0, stdout: '' });
 
     expect(JSON.parse((await run('node', ['program.mjs'])).stdout)).toEqual({
-      turn: { answer: 'It is on its way.', refunded: [12] },
+      approval: {
+        pending: [['apr_', 'call-1']],
+        answer: 'Done.',
+        sent: ['user', 'assistant', 'tool_result'],
+        settings: ['acme', 'small', { effort: 'low' }],
+      },
+      stream: { verdicts: [['denied', 'ada']], text: ['Done.'], isNumbered: true },
+      refunded: [12],
+      structured: [{ stars: 5 }, 'structured_schema_violation'],
+      attachments: [[expect.objectContaining({ kind: 'image' }), { text: 'See this.' }], 'attachment_without_prompt'],
+      named: { tools: [{ name: 'invoice', owner: 'app.billing', source: 'static' }], messages: 2 },
       store: { scope: 'host', pending: [], sampled: true, hasLogs: true, threadIsLog: true },
     });
   });
