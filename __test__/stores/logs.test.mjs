@@ -69,6 +69,14 @@ describe.each(OWN_LOGS)('a thread on $name', ({ open }) => {
     expect(await new Thread(store, 'chat').record([said('again')])).toMatchObject([{ position: 1 }]);
   });
 
+  test('exists from its first append, and still does once it is cleared', async () => {
+    const thread = new Thread(open(), 'chat');
+    expect(await thread.exists()).toBe(false);
+    await thread.record([said('one')]);
+    await thread.clear();
+    expect(await thread.exists()).toBe(true);
+  });
+
   test('takes one of two appends that name the same last entry', async () => {
     const thread = new Thread(open(), 'chat');
     const answers = await Promise.all(['one', 'two'].map((text) => thread.recordIf('', [said(text)], 'run')));

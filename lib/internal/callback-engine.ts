@@ -123,6 +123,7 @@ export class CallbackEngine implements Engine {
 
   async hasThread(thread: ThreadLocation): Promise<boolean> {
     const { key } = thread;
+    if (typeof (await this.#ownLogs()?.logLength(key)) === 'number') return true;
     if ((await this.#engineOutsideDocument(thread)) || (await this.countThread(thread)) > 0) return true;
     return Boolean(await usingAsThread(key, () => this.#store.get(key)));
   }
