@@ -123,7 +123,7 @@ export class HarnessError extends Error {
   static toolNotAvailable(name: string, available: readonly string[]): HarnessError {
     return refusal(
       'tool_not_available',
-      `There is no tool [${name}] here. Available: ${available.join(', ') || 'none'}.`,
+      `The tool [${name}] is not available here. Available: ${available.join(', ') || 'none'}.`,
     );
   }
 

@@ -2,6 +2,7 @@ import { checkAddressLimit, StoreAddressIndex } from './address-index/store-addr
 import { eraseShared, ParticipantData, type EraseOptions, type EraseReport } from './admin/erase.js';
 import { checkAgentId } from './agent-id.js';
 import type { AgentRuntime } from './agent/agent-runtime.js';
+import type { EffectiveTool } from './agent/toolbox.js';
 import { HarnessError } from './errors.js';
 import { agentSettings, type AgentHarnessConfig, type AgentSettings } from './harness-settings.js';
 import * as check from './internal/arguments.js';
@@ -37,9 +38,6 @@ export interface HarnessOptions extends Partial<StoreManagerOptions>, AgentHarne
   /** How many indexed addresses one participant may have. Null, the default, is any number. */
   maxAddressesPerParticipant?: number | null;
 }
-
-/** One tool that a mode would offer. */
-type EffectiveTool = { name: string; owner: string; source: 'static' | 'factory' | 'provider' };
 
 /** The entry point: `harness.for(participant).session(scope)`. */
 export class PrismHarness {
@@ -125,7 +123,6 @@ export class PrismHarness {
     scope?: string,
   ): Promise<EffectiveTool[]> {
     if (!this.#runtime) throw HarnessError.noAgentRuntime('effectiveTools');
-    // @ts-expect-error: AgentRuntime does not declare it yet.
     return this.#runtime.effectiveTools(this.pending(participant, agent).session(scope), mode);
   }
 

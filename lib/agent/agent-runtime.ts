@@ -6,7 +6,7 @@ import type { AgentMode } from './modes.js';
 import type { AgentResponse, StructuredAgentResponse } from './response.js';
 import { Run } from './run.js';
 import type { RunContext } from './run-context.js';
-import { checkOptions, setupFor, type AgentRuntimeOptions } from './runtime-options.js';
+import { checkOptions, setupFor, type AgentRuntimeOptions, type AgentSetup } from './runtime-options.js';
 import { streamOf } from './steps/stream.js';
 import type { RunStep } from './steps/types.js';
 import { Toolbox, type EffectiveTool } from './toolbox.js';
@@ -112,8 +112,8 @@ export class AgentRuntime {
   }
 
   /** @internal */
-  get lockTtlSeconds(): number {
-    return setupFor(this.#options, null).lockTtlSeconds;
+  setupOf(agent: string | null): AgentSetup {
+    return setupFor(this.#options, agent);
   }
 
   #run(request: TurnRequest): Promise<AgentResponse> {

@@ -1,15 +1,19 @@
 import * as check from '../internal/arguments.js';
 import * as wiring from '../internal/wiring.js';
 import { RunBudget } from '../budget.js';
-import { messageOf } from '../describe.js';
+import { messageOf, shown } from '../describe.js';
 import { HarnessError } from '../errors.js';
 import type { PrismHarness } from '../harness.js';
+import type { JsonObject } from '../json.js';
 import type { Session } from '../session/session.js';
 import type { HarnessTool } from './tools/registry.js';
 import type { AgentRuntime } from './agent-runtime.js';
 import type { AgentResponse } from './response.js';
 import { turnStatus, type PendingApproval } from '../thread/approvals.js';
 import { MAX_DEPTH, RunContext, type Subagent } from './run-context.js';
+import { modelForChild } from './subagent-model.js';
+import { markRefused } from './tools/refusals.js';
+import { agentOf } from './tools/registration.js';
 import { turnContext } from './turn-context.js';
 
 export type SubagentOutcome = 'completed' | 'exhausted' | 'cancelled' | 'denied' | 'failed' | 'awaiting_approval';
@@ -27,6 +31,9 @@ export interface SubagentResult {
 }
 
 type Verdict = Pick<SubagentResult, 'runId' | 'outcome' | 'text' | 'pendingApprovals'> & { told: string };
+
+/** The outcomes in which a limit or a rule stopped the child, and no fault of its own. */
+const REFUSALS: readonly SubagentOutcome[] = ['exhausted', 'cancelled', 'denied'];
 
 /** Runs a subagent in a session of its own. However the child ends, the parent gets a result. */
 export class SubagentRunner {
@@ -46,8 +53,12 @@ export class SubagentRunner {
     return {
       name: subagent.name,
       description: subagent.description,
-      handle: async ({ task }) =>
-        (await this.run(subagent, parent, context, parentRunId, task as string)).toToolResult(),
+      handle: async (args) => {
+        if (agentOf(parent) !== null) checkOnlyTask(args);
+        const result = await this.run(subagent, parent, context, parentRunId, args.task as string);
+        if (REFUSALS.includes(result.outcome)) markRefused();
+        return result.toToolResult();
+      },
     };
   }
 
@@ -60,6 +71,8 @@ export class SubagentRunner {
     task: string,
   ): Promise<SubagentResult> {
     checkDelegation(subagent, parent, context, parentRunId);
+    if (context.metadataOnly) return this.run(subagent, parent, unlimited(context, parentRunId), parentRunId, task);
+
     const paying = withinTurn(context, turnContext());
     const { steps, costUsd, unmeteredRuns } = paying.ledger;
     const { told, ...verdict } =
@@ -75,8 +88,12 @@ export class SubagentRunner {
 
   async #delegate(subagent: Subagent, parent: Session, context: RunContext, task: string): Promise<Verdict> {
     if (context.tooDeep()) return notRun(subagent, 'denied', `nesting reached the maximum depth of ${MAX_DEPTH}`);
-    const child = this.#harness.for(parent.participant).session(subagent.scopeUnder(parent.scope));
-    const { lockTtlSeconds } = this.#runtime;
+    const agent = subagent.agent ?? agentOf(parent);
+    const child = this.#harness
+      .pending(parent.participant, agent, parent.actor)
+      .session(subagent.scopeUnder(parent.scope));
+    const setup = this.#runtime.setupOf(agent);
+    const { lockTtlSeconds } = setup;
     let entered = false;
 
     const runChild = async (): Promise<Verdict> => {
@@ -89,12 +106,9 @@ export class SubagentRunner {
       if (status.state === 'waiting' || ('hasApproved' in status && status.hasApproved)) {
         return notRun(subagent, 'denied', 'its last task is waiting for approval');
       }
-      const [provider, model] = [await parent.provider(), await parent.model()];
-      await Promise.all([
-        child.usingMode(subagent.mode),
-        child.usingProvider(provider ?? 'unknown'),
-        child.usingModel(model ?? 'unknown'),
-      ]);
+      // These are stored, because a parked child is resumed on its own session, with no parent at hand.
+      const { provider, model } = await modelForChild(subagent, parent, setup);
+      await Promise.all([child.usingMode(subagent.mode), child.usingProvider(provider), child.usingModel(model)]);
       return this.#runtime.send(child, task, undefined, context).then(
         (response) => ran(subagent, response),
         (error: unknown) => failed(subagent, error),
@@ -114,6 +128,18 @@ function checkDelegation(subagent: Subagent, parent: Session, context: RunContex
   check.text('parentRunId', parentRunId);
 }
 
+/** Another argument would be ignored, and the model would believe that it had chosen the child's agent or mode. */
+function checkOnlyTask(args: JsonObject): void {
+  const other = Object.keys(args).find((key) => key !== 'task');
+  if (other === undefined) return;
+  throw HarnessError.runNotPermitted(`A named agent's subagent takes only "task", and not ${shown(other)}.`);
+}
+
+/** A context that only labels sets no limit, so the child has just its own and those of the calling turn. */
+function unlimited({ turnId, actor }: RunContext, rootRunId: string): RunContext {
+  return RunContext.root(rootRunId, new RunBudget(Infinity)).withTurn(turnId).withActor(actor);
+}
+
 /** The turn's context, with no more left in it than `given` has. */
 function withinTurn(given: RunContext, turn: RunContext | undefined): RunContext {
   if (turn === undefined || turn === given) return given;
@@ -122,12 +148,14 @@ function withinTurn(given: RunContext, turn: RunContext | undefined): RunContext
     budget.maxSteps - ledger.steps,
     ledger.remainingCost(budget),
     ledger.remainingSeconds(budget),
+    budget.maxOutputTokensPerCall,
   );
   const narrowed = new RunContext(
     turn.ledger,
     left.nestedWithin(turn.budget, turn.ledger),
     turn.parentRunId,
     Math.max(turn.depth, given.depth),
+    { turnId: turn.turnId ?? given.turnId, actor: turn.actor ?? given.actor },
   );
   return Object.assign(narrowed, { watched: [...turn.watched, ledger] });
 }

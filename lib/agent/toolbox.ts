@@ -3,6 +3,7 @@ import type { ToolEnd, ToolRun } from '../internal/protocol.js';
 import type { AgentMode } from './modes.js';
 import type { Session } from '../session/session.js';
 import type { AgentSetup } from './runtime-options.js';
+import { checkMayComplete, COMPLETION_TOOL } from './tools/completion-gate.js';
 import { checkGates } from './tools/gates.js';
 import { whileReadOnly } from './tools/read-only-session.js';
 import { withRefusalMark } from './tools/refusals.js';
@@ -102,10 +103,6 @@ async function authorize(
   session: Session,
   tools: ReadonlyMap<string, HarnessTool>,
 ): Promise<HarnessTool[]> {
-  // A named agent may share its task list with others, so something must say which tasks it may complete.
-  if (agentOf(session) !== null && tools.has('complete_task') && !(authorizer?.enabled && authorizer.hasCallPolicy())) {
-    const message = "A named agent's [complete_task] needs an enabled authorizer with a call policy.";
-    throw new HarnessError('unsafe_authorization_configuration', message);
-  }
+  if (agentOf(session) !== null && tools.has(COMPLETION_TOOL)) checkMayComplete(COMPLETION_TOOL, authorizer);
   return authorizer ? authorizer.allowed(session, tools) : [...tools.values()];
 }

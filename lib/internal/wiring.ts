@@ -23,7 +23,7 @@ const PARTS = {
   budget: { called: 'a RunBudget', methods: [], field: 'maxSteps' },
   task: { called: 'a task', methods: ['id'] },
   taskAttributes: { called: 'a source of task attributes', methods: ['taskAttributes'] },
-  taskSource: { called: 'a task source', methods: ['find', 'release'] },
+  taskSource: { called: 'a task source', methods: ['find'] },
   signal: { called: 'an AbortSignal', methods: ['throwIfAborted', 'addEventListener'] },
 } satisfies Record<string, Part>;
 

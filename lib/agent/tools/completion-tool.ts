@@ -1,9 +1,11 @@
 import * as check from '../../internal/arguments.js';
 import * as wiring from '../../internal/wiring.js';
+import { codeOf } from '../../describe.js';
 import { HarnessError } from '../../errors.js';
 import type { JsonObject } from '../../json.js';
 import { authorizedTool, type ToolAuthorizer } from './authorizer.js';
 import { checkMayComplete, COMPLETION_TOOL } from './completion-gate.js';
+import { markRefused } from './refusals.js';
 import { agentOf } from './registration.js';
 import type { ToolFactory } from './registry.js';
 import type { AgentTask, AgentTaskSource, LeasedAgentTask } from '../../tasks/agent-task.js';
@@ -31,9 +33,15 @@ export function agentCompletionTool(options: CompletionToolOptions): ToolFactory
 
   const handle = async (args: JsonObject): Promise<JsonObject> => {
     const outcome = args.outcome as TaskOutcome;
-    if (!isTerminalState(outcome)) throw HarnessError.taskOutcomeInvalid(name, outcome);
-    assertHeld(await source.find(task.id()), task.id(), worker);
-    await source.release(task, worker, outcome);
+    try {
+      if (!isTerminalState(outcome)) throw HarnessError.taskOutcomeInvalid(name, outcome);
+      assertHeld(await source.find(task.id()), task.id(), worker);
+      await source.release(task, worker, outcome);
+    } catch (error) {
+      // A rule about tasks has refused the call. Any other error, such as a store's, is the tool's failure.
+      if (codeOf(error)?.startsWith('task_')) markRefused();
+      throw error;
+    }
     return { id: task.id(), state: outcome };
   };
   const description = `Finishes the task [${task.id()}] for good. Pass outcome "done" if the work is complete, or "failed" if it cannot be.`;

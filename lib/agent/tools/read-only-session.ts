@@ -6,7 +6,7 @@ import type { Session } from '../../session/session.js';
 
 const SESSION_READS = ['key', 'keyOfPart', 'state', 'mode', 'model', 'provider', 'run', 'capability', 'status'];
 const THREAD_READS = ['thread', 'findThread', 'pendingApprovals', 'messages', 'count', 'exists'];
-const TASK_READS = ['tasks', 'pending', 'counts', 'list', 'find'];
+const TASK_READS = ['tasks', 'pending', 'counts', 'list', 'find', 'durability'];
 /** Any other method is taken to write. */
 const READS = new Set([...SESSION_READS, ...THREAD_READS, ...TASK_READS]);
 

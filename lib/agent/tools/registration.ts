@@ -55,7 +55,7 @@ export function checkPredecessor(name: string, holder: string | undefined, claim
 
 /** A stand-in for a session need not have an `agent`, and is then the unnamed agent's. */
 export function agentOf(session: Session | undefined): string | null {
-  return (session as { agent?: string | null } | undefined)?.agent ?? null;
+  return session?.agent ?? null;
 }
 
 /** What belongs to a named agent serves that agent's sessions only. */
