@@ -1,7 +1,13 @@
 // The stores that the operations are tested on, and a way to run the command.
 import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { FileSessionStore, MemorySessionStore, PrismHarness } from 'prism-harness-native';
+import {
+  FileSessionStore,
+  MemorySessionStore,
+  ParticipantAdapters,
+  ParticipantRef,
+  PrismHarness,
+} from 'prism-harness-native';
 import { PROJECT, start } from './processes.mjs';
 import { scratchDirectory } from './scratch.mjs';
 import { ALL_KINDS, freshDatabase, openStore } from './servers.mjs';
@@ -36,14 +42,24 @@ async function emptyStore(kind) {
 /** An empty store with a harness on it. `run` and `json` give it to the command, after the verb. */
 export async function deployment(kind, { ephemeralInMemory = false } = {}) {
   const made = await emptyStore(kind);
-  const harness = harnessOn(made.store, ephemeralInMemory ? new MemorySessionStore() : made.store);
+  const harness = harnessOn(made.store, ephemeralInMemory ? new MemorySessionStore() : made.store, withBots());
   const run = (verb, ...args) => command([verb, made.location, ...args, ...made.settings]);
   const json = async (...args) => parsed(await run(...args, '--json'));
   return { ...made, harness, run, json, session: (scope, who = ALICE) => harness.for(who).session(scope) };
 }
 
-export function harnessOn(durable, ephemeral = durable) {
+export const BOT = new ParticipantRef('automation', 'bot/雪');
+
+/** The options of a harness that can open `BOT`'s sessions. */
+export function withBots(options = {}) {
+  const participantAdapters = new ParticipantAdapters();
+  participantAdapters.register(BOT.type, ({ id }) => ({ bot: id }));
+  return { participantAdapters, ...options };
+}
+
+export function harnessOn(durable, ephemeral = durable, options = {}) {
   return new PrismHarness({
+    ...options,
     drivers: { durable: () => durable, ephemeral: () => ephemeral },
     stores: { durable: 'durable', ephemeral: 'ephemeral' },
   });

@@ -71,8 +71,9 @@ export class KeyedIndex implements IndexStorage {
     });
   }
 
-  recover(participant: Participant | null): Promise<void> {
-    return this.#change(indexKeys(participant), async () => {});
+  async recover(participant: Participant | null): Promise<void> {
+    const keys = indexKeys(participant);
+    if ((await this.#head(keys)).pending !== null) await this.#change(keys, async () => {});
   }
 
   async page(participant: Participant | null, cursor: number, limit: number): Promise<[IndexEntry[], boolean]> {

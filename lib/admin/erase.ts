@@ -94,6 +94,9 @@ export class ParticipantData {
     const seen = new Set<string>();
     const isNamed = (scope: string): boolean | undefined => named?.some((name) => isWithinScope(scope, name));
 
+    // An earlier erase may have died with an address gone from the index and its head not yet rewritten.
+    if (!dryRun) for (const index of everyIndexStorageOf(this.slots.durable)) await index.recover(this.participant);
+
     // A turn that was in flight may have started a subagent, so look again until nothing new appears.
     for (let erasedMore = true; erasedMore;) {
       erasedMore = false;

@@ -1,7 +1,7 @@
 // A Laravel app and a Node worker on one database. app/Worker.php has the commands that `ask` can send.
 import { writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { PrismHarness } from 'prism-harness-native';
+import { ParticipantAdapters, ParticipantRef, PrismHarness } from 'prism-harness-native';
 import { commanded, start, startNode } from '../../support/processes.mjs';
 import { aptInstall, requirement, succeeds } from '../../support/requirements.mjs';
 import { ALL_KINDS, freshDatabase, openStore } from '../../support/servers.mjs';
@@ -46,14 +46,29 @@ const startApp = (settings) => commanded(start('php', ['-d', 'display_errors=std
 
 /**
  * `migration` is the last that the app has run; with null, Node creates the tables. `startWorker` runs a
- * script in another Node process, with the same `session`.
+ * script in another Node process, with the same `session`. With `shared`, PHP has the scope's shared thread.
  */
 export async function deploy(
   kind,
-  { store = 'fenced', timezone = 'UTC', migration = 8, prefix = '', participant = USER, scope = 'support' } = {},
+  {
+    store = 'fenced',
+    timezone = 'UTC',
+    migration = 8,
+    prefix = '',
+    participant = USER,
+    scope = 'support',
+    agent = null,
+    shared: isShared = false,
+  } = {},
 ) {
   const database = await freshDatabase(kind);
-  const address = [participant.type, String(participant.id), scope];
+  const isReference = participant instanceof ParticipantRef;
+  const address = [
+    ...(isShared ? [null, null] : [participant.type, String(participant.id)]),
+    scope,
+    agent,
+    isReference,
+  ];
   const startPhp = () => startApp({ store, timezone, address, connection: connectionTo(database, prefix) });
 
   // The options that docs/laravel.md gives for this app.
@@ -63,7 +78,10 @@ export async function deploy(
       : { prefix, createTables: migration === null, ...(store === 'legacy' && { timezone }) };
   const shared = openStore(database, options);
   const stores = { ephemeral: 'shared', durable: 'shared' };
-  const session = new PrismHarness({ drivers: { shared: () => shared }, stores }).for(participant).session(scope);
+  const participantAdapters = new ParticipantAdapters();
+  participantAdapters.register(participant.type, () => participant);
+  const harness = new PrismHarness({ drivers: { shared: () => shared }, stores, participantAdapters });
+  const session = harness.forAgent(agent).for(participant).session(scope);
 
   if (migration === null) await session.state();
   else if (kind === 'sqlite') writeFileSync(database.path, '');
@@ -76,5 +94,13 @@ export async function deploy(
     const session = new harness.PrismHarness({ drivers: { shared: () => shared }, stores })
       .for(input.participant).session(input.scope);`;
   const workerInput = { url: database.url, options, participant, scope };
-  return { php, session, startPhp, startWorker: (source) => startNode(workerPrelude + source, workerInput) };
+  return {
+    php,
+    harness,
+    session,
+    database,
+    store: shared,
+    startPhp,
+    startWorker: (source) => startNode(workerPrelude + source, workerInput),
+  };
 }

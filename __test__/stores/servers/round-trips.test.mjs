@@ -1,4 +1,5 @@
 // The table in docs/stores.md.
+import { PrismHarness } from 'prism-harness-native';
 import { expect, test } from 'vitest';
 import { freshDatabase, NETWORK_KINDS, openStore } from '../../support/servers.mjs';
 import { proxyTo } from '../../support/proxy.mjs';
@@ -50,4 +51,35 @@ test.each(NETWORK_KINDS)('the round trips of each operation on %s', async (kind)
     await session.lock(() => count('recordInLock', () => thread.record([said('three')])));
   }
   expect(fewest).toEqual(Object.fromEntries(Object.entries(ROUND_TRIPS).map(([name, counts]) => [name, counts[kind]])));
+});
+
+test.each(NETWORK_KINDS)('the round trips that a named agent adds on %s', async (kind) => {
+  const proxy = await proxyTo(await freshDatabase(kind));
+  const store = openStore(proxy.database);
+  const participant = { type: 'User', id: 7 };
+  const harness = new PrismHarness({ drivers: { default: () => store } });
+  const threeWrites = async (session) => {
+    for (const text of ['one', 'two', 'three']) await session.thread().record([said(text)]);
+  };
+  const operations = {
+    messages: (session) => session.thread().messages(),
+    add: (session) => session.tasks().add('dig'),
+    claim: (session) => session.tasks().claim('ada'),
+    threeWritesInLock: (session) => session.lock(threeWrites),
+  };
+  async function fewest(agent, operation) {
+    let least = Infinity;
+    for (let run = 0; run < RUNS; run += 1) {
+      const before = proxy.roundTrips;
+      await operation(harness.forAgent(agent).for(participant).session());
+      least = Math.min(least, proxy.roundTrips - before);
+    }
+    return least;
+  }
+
+  const added = {};
+  for (const [name, operation] of Object.entries(operations)) {
+    added[name] = (await fewest('support', operation)) - (await fewest(null, operation));
+  }
+  expect(added).toEqual({ messages: 0, add: 1, claim: 0, threeWritesInLock: 1 });
 });

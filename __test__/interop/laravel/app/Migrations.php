@@ -20,6 +20,37 @@ final class Migrations
         });
         $schema->create('harness_threads', static fn (Blueprint $table) => self::threads($table, $through));
         $schema->create('harness_thread_messages', static fn (Blueprint $table) => self::messages($table, $through));
+        if ($through >= 6) {
+            self::addressIndex($schema);
+        }
+    }
+
+    private static function addressIndex(Builder $schema): void
+    {
+        $schema->create('harness_address_heads', static function (Blueprint $table): void {
+            $table->string('participant_key', 64)->primary();
+            $table->unsignedBigInteger('address_count')->default(0);
+        });
+        $schema->create('harness_addresses', static function (Blueprint $table): void {
+            $table->string('address_key', 64)->primary();
+            $table->string('agent_id', 64)->nullable();
+            foreach (['participant_type', 'participant_id'] as $name) {
+                $table->text($name)->nullable();
+            }
+            $table->string('participant_key', 64);
+            $table->unsignedBigInteger('position');
+            $table->text('scope');
+            $table->unique(['participant_key', 'position'], 'harness_addresses_position');
+        });
+        $schema->create('harness_address_resources', static function (Blueprint $table): void {
+            $table->string('resource_key', 64)->primary();
+            $table->string('address_key', 64);
+            foreach (['slot', 'kind'] as $name) {
+                $table->string($name, 16);
+            }
+            $table->text('store_key');
+            $table->foreign('address_key')->references('address_key')->on('harness_addresses')->cascadeOnDelete();
+        });
     }
 
     private static function threads(Blueprint $table, int $through): void

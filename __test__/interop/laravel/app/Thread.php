@@ -14,14 +14,12 @@ final class Thread
     private readonly array $identity;
     private readonly array $columns;
 
-    public function __construct(private readonly Connection $database, string $type, string $id, string $scope)
+    public function __construct(private readonly Connection $database, private readonly Address $address)
     {
         $this->columns = array_flip($database->getSchemaBuilder()->getColumnListing('harness_threads'));
         $this->identity = array_intersect_key([
-            'participant_type' => $type,
-            'participant_id' => $id,
-            'scope' => $scope,
-            'live_key' => hash('sha256', json_encode([$type, $id, $scope])),
+            ...$address->columns(),
+            'live_key' => $address->liveKey(),
             'retired_at' => null,
         ], $this->columns);
     }
@@ -71,11 +69,21 @@ final class Thread
     {
         $live = $this->threads()->where($this->identity)->orderByDesc('id');
         try {
-            return (int) ($live->value('id')
-                ?? $this->threads()->insertGetId([...$this->identity, ...self::stamps('created_at', 'updated_at')]));
+            return (int) ($live->value('id') ?? $this->create());
         } catch (QueryException $error) {
             return (int) ($live->lockForUpdate()->value('id') ?? throw $error);
         }
+    }
+
+    private function create(): int
+    {
+        $row = [...$this->identity, ...self::stamps('created_at', 'updated_at')];
+        if ($this->address->isIndexed()) {
+            (new AddressIndex($this->database))->add($this->address);
+            $row['address_key'] = $this->address->indexKey();
+        }
+
+        return $this->threads()->insertGetId($row);
     }
 
     private static function stamps(string ...$columns): array

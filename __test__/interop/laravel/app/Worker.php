@@ -19,12 +19,13 @@ final class Worker
 
     private readonly Connection $database;
     private readonly Store $store;
+    private readonly Address $address;
     private readonly string $session;
 
     public function __construct(private readonly array $settings)
     {
-        [$type, $id, $scope] = $settings['address'];
-        $this->session = 'session:' . substr(sha1($type), 0, 12) . ":{$id}:{$scope}";
+        $this->address = new Address(...$settings['address']);
+        $this->session = $this->address->sessionKey();
         if ($settings['store'] === 'redis') {
             $redis = new RedisManager(null, 'phpredis', ['default' => $settings['connection']]);
             $this->store = new RedisStore($redis->connection());
@@ -67,7 +68,29 @@ final class Worker
 
     private function put(string $suffix, array $payload, ?int $ttlSeconds = null): void
     {
-        $this->store->put("{$this->session}:{$suffix}", $payload, $ttlSeconds);
+        $key = "{$this->session}:{$suffix}";
+        if ($this->address->isIndexed()) {
+            $slot = $suffix === 'ephemeral' ? 'ephemeral' : 'durable';
+            (new AddressIndex($this->database))->addResource($this->address, $slot, 'state', $key);
+        }
+        $this->store->put($key, $payload, $ttlSeconds);
+    }
+
+    /** Indexes another of this participant's scopes. */
+    private function index(string $scope): void
+    {
+        $address = new Address(...array_replace($this->settings['address'], [2 => $scope]));
+        (new AddressIndex($this->database))->add($address);
+    }
+
+    private function indexedScopes(): array
+    {
+        return (new AddressIndex($this->database))->scopesByPosition($this->address);
+    }
+
+    private function table(string $name): array
+    {
+        return $this->database->table($name)->get()->all();
     }
 
     /** The commands up to `unlock` run inside the session's lock. */
@@ -181,7 +204,7 @@ final class Worker
 
     private function thread(): Thread
     {
-        return new Thread($this->database, ...$this->settings['address']);
+        return new Thread($this->database, $this->address);
     }
 
     private function reply(array $reply): void
