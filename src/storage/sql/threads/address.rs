@@ -70,7 +70,11 @@ async fn address_by_type(
             .ok()
             .map(|stored_id| statement!("participant_id = ? AND scope = ?", stored_id, scope.as_str()));
         let as_reference = schema.has_agents().then(|| {
-            statement!("participant_id IS NULL AND scope = ? AND participant_ref_id = ?", scope.as_str(), id.as_str())
+            statement!(
+                "participant_type IS NULL AND participant_id IS NULL AND scope = ? AND participant_ref_id = ?",
+                scope.as_str(),
+                id.as_str()
+            )
         });
         let selects: Vec<_> = as_model.into_iter().chain(as_reference).map(|it| it.inside(&select, "")).collect();
         if selects.is_empty() {
@@ -112,7 +116,7 @@ async fn address_by_hash(
 
 pub struct Address<'a> {
     schema: &'a SchemaInfo,
-    address: key::Address,
+    owner: key::Address,
     /// The columns that say whose thread it is, with their values. Its other such columns are NULL.
     columns: Vec<(&'static str, Parameter)>,
 }
@@ -158,7 +162,7 @@ impl<'a> Address<'a> {
             schema.threads.check_length(name, name, &text)?;
             columns.push((name, if name == "participant_id" { stored_id(schema, &text)? } else { text.into() }));
         }
-        Ok(Self { schema, address, columns })
+        Ok(Self { schema, owner: address, columns })
     }
 
     fn live_column(&self) -> Option<&'static str> {
@@ -173,19 +177,15 @@ impl<'a> Address<'a> {
         let table = &self.schema.tables.threads;
         let unretired = if self.can_retire() { "AND retired_at IS NULL" } else { "" };
         // The hash stands for the whole address, exactly, and its index is unique.
-        match self.live_column() {
-            Some(live) => statement!(
-                "SELECT {columns} FROM {table} WHERE {live} = ? {unretired} {suffix}",
-                self.address.live_key()
-            ),
-            None => {
-                let (names, values) = self.columns.iter().cloned().unzip::<_, _, Vec<_>, Vec<_>>();
-                let shared = if self.address.id.is_none() { "AND participant_type IS NULL" } else { "" };
-                let matches = names.join(" = ? AND ");
-                statement!("SELECT {columns} FROM {table} WHERE {matches} = ? {shared} {unretired}")
-                    .then(&format!("ORDER BY id DESC LIMIT 1 {suffix}"), values)
-            }
+        if let Some(live) = self.live_column() {
+            let live_key = self.owner.live_key();
+            return statement!("SELECT {columns} FROM {table} WHERE {live} = ? {unretired} {suffix}", live_key);
         }
+        let (names, values) = self.columns.iter().cloned().unzip::<_, _, Vec<_>, Vec<_>>();
+        let shared = if self.owner.id.is_none() { "AND participant_type IS NULL" } else { "" };
+        let matches = names.join(" = ? AND ");
+        statement!("SELECT {columns} FROM {table} WHERE {matches} = ? {shared} {unretired}")
+            .then(&format!("ORDER BY id DESC LIMIT 1 {suffix}"), values)
     }
 
     /// Read its outcome with `thread_id`.
@@ -195,10 +195,10 @@ impl<'a> Address<'a> {
 
     pub fn thread_id(&self, found: Rows) -> Result<Option<i64>> {
         let Some(ThreadRow { id, address: theirs }) = found.first() else { return Ok(None) };
-        if self.live_column().is_some() || self.address == theirs {
+        if self.live_column().is_some() || self.owner == theirs {
             return Ok(Some(id));
         }
-        let [key, other] = [&self.address, &theirs].map(|address| {
+        let [key, other] = [&self.owner, &theirs].map(|address| {
             let members = [address.participant_type.as_ref(), address.id.as_ref(), Some(&address.scope)];
             members.into_iter().flatten().filter_map(Text::plain).collect::<Vec<_>>().join(":")
         });
@@ -225,9 +225,9 @@ impl<'a> Address<'a> {
     pub fn create(&self) -> Statement {
         let (table, unless_present) = (&self.schema.tables.threads, self.schema.dialect.unless_present("scope"));
         let mut columns = self.columns.clone();
-        columns.extend(self.live_column().map(|live| (live, self.address.live_key().into())));
-        if self.address.is_indexed() {
-            columns.push(("address_key", self.address.index_hash().into()));
+        columns.extend(self.live_column().map(|live| (live, self.owner.live_key().into())));
+        if self.owner.is_indexed() {
+            columns.push(("address_key", self.owner.index_hash().into()));
         }
         let (names, values) = columns.into_iter().unzip::<_, _, Vec<_>, Vec<_>>();
         let (names, marks) = (names.join(", "), vec!["?"; values.len()].join(", "));
