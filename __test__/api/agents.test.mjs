@@ -1,15 +1,20 @@
 import {
   AddressLimitExceeded,
+  AgentRuntime,
   FileSessionStore,
   IndexLockScopeUnsupported,
   MemorySessionStore,
+  ModeRegistry,
   ParticipantAdapters,
   ParticipantRef,
+  recordApproval,
   Session,
   SessionAddress,
   StoreAddressIndex,
+  ToolRegistry,
 } from 'prism-harness-native';
 import { describe, expect, test, vi } from 'vitest';
+import { call, calling, saying } from '../support/agent.mjs';
 import { ALICE, BOB, BOT, contentsOf, fill, harnessOn, NOTHING, said, withBots } from '../support/deployments.mjs';
 import { rejectsWith } from '../support/refusals.mjs';
 import { scratchDirectory } from '../support/scratch.mjs';
@@ -54,6 +59,30 @@ describe.each(STORES)('on a $name', ({ open }) => {
       expect((await view.tasks('jobs').list()).map((task) => task.instruction())).toEqual([`${view.agent}`]);
     }
     expect(scopesIn(await index.page(null))).toEqual(['news', 'task-list:jobs', 'news', 'task-list:jobs']);
+  });
+
+  test("a named agent's turn parks and resumes, and an erase leaves none of it", async () => {
+    const [tools, modes, handle] = [new ToolRegistry(), new ModeRegistry(), vi.fn(() => 'refunded')];
+    tools.forAgent('support').register({ name: 'refund', handle }, 'shop');
+    modes
+      .forAgent('support')
+      .register('shop', { tools: ['refund'], requires_approval: ['refund'] }, 'shop')
+      .setDefault('shop');
+    const script = [calling(call('c1', 'refund')), saying('done')];
+    const runtime = new AgentRuntime({ tools, modes, client: async () => script.shift() });
+    const { harness, store } = await setUp({ runtime });
+    const support = harness.forAgent('support');
+    const session = () => support.for(BOT).session();
+    expect(await support.effectiveTools('shop', BOT)).toEqual([{ name: 'refund', owner: 'shop', source: 'static' }]);
+
+    const { pendingApprovals } = await runtime.send(session(), 'Refund me');
+    expect(await session().status()).toBe('waiting');
+    await recordApproval(session(), pendingApprovals[0].id, true);
+    expect((await runtime.send(session(), '')).text).toBe('done');
+    expect(handle).toHaveBeenCalledOnce();
+
+    expect((await support.for(BOT).erase()).keys).toContain(`${session().key()}:turn`);
+    expect([await contentsOf(session()), await store.get(`${session().key()}:turn`)]).toEqual([NOTHING, null]);
   });
 
   test('reading and polling index nothing', async () => {
