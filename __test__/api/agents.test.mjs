@@ -233,9 +233,9 @@ describe('bad input', () => {
     [() => index.page(), /participant/],
     [() => index.page(ALICE, -1), /cursor/],
     [() => index.page(ALICE, 0, 101), /limit/],
-  ])('%s', async ([call, expected]) => {
+  ])('%s', async ([misuse, expected]) => {
     const put = vi.spyOn(store, 'put');
-    await expect(Promise.resolve().then(call)).rejects.toThrow(expected);
+    await expect(Promise.resolve().then(misuse)).rejects.toThrow(expected);
     expect(put).not.toHaveBeenCalled();
   });
 });
