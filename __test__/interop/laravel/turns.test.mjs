@@ -106,7 +106,9 @@ describe.each(SQL_KINDS)('%s', (kind) => {
       { type: 'assistant', content: '', tool_calls: [LOOKUP, REFUND], tool_approval_requests: [request] },
       batch([looked], []),
     );
-    expect((await send('')).pendingApprovals).toEqual([{ id: 'apr_1', tool: 'refund', arguments: REFUND.arguments }]);
+    expect((await send('')).pendingApprovals).toEqual([
+      { id: 'apr_1', toolCallId: 'c2', tool: 'refund', arguments: REFUND.arguments },
+    ]);
 
     await php.ask('append', batch([], [approval]), batch([looked, refunded], [approval]));
     await php.ask('append', { type: 'assistant', content: 'Refunded', tool_calls: [], additional_content: {} });

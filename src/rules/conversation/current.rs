@@ -21,6 +21,9 @@ const KNOWN_MARKS: [&str; 7] = [
     "harness_replaced_step",
 ];
 
+/// What PHP stores as the result of a call that may have run.
+const INTERRUPTED_IN_PHP: &str = "Tool call was interrupted, it may have run";
+
 /// An item of any of a row's lists.
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
@@ -29,6 +32,8 @@ struct Item<'a> {
     name: Member<'a>,
     arguments: Member<'a>,
     arguments_format: Member<'a>,
+    args: Member<'a>,
+    harness_call: Member<'a>,
     result_id: Member<'a>,
     tool_call_id: Member<'a>,
     tool_name: Member<'a>,
@@ -59,6 +64,10 @@ pub fn read_assistant(row: &Row) -> Assistant {
     let read_request = |item: Item| {
         let call_id = row::text(item.tool_call_id)?;
         let call = unclaimed.remove(unclaimed.iter().position(|call| call.id == call_id)?).clone();
+        // PHP notes which tool the person was asked about. A call to any other is not what they answered.
+        if let Some(binding) = item.harness_call {
+            row::text(row::object::<Item>(binding)?.tool_name).filter(|shown| *shown == call.name)?;
+        }
         let is_empty = call.arguments.as_ref().is_some_and(|arguments| arguments.get() == "{}");
         let may_have_lost_arguments = is_empty && item.arguments_format.is_none_or(|format| format.get() != "1");
         Some(Request { approval_id: row::text(item.approval_id)?, call, may_have_lost_arguments })
@@ -73,7 +82,7 @@ pub fn read_batch(row: &Row) -> Update {
     let read_result = |item: Item| {
         // These rows have no flags, so only its words show that a result is for an interrupted call.
         let text = row::result_text(item.result);
-        let interrupted = text == Refusal::Interrupted.outcome().text;
+        let interrupted = text == Refusal::Interrupted.outcome().text || text.is(INTERRUPTED_IN_PHP);
         let outcome = Outcome { text, failed: interrupted, interrupted };
         Some(ToolResult { call_id: row::text(item.tool_call_id)?, tool: row::text(item.tool_name), outcome })
     };
@@ -83,10 +92,17 @@ pub fn read_batch(row: &Row) -> Update {
 
     // Believing a start can only keep a call from running, so it counts whoever wrote it. One that does not name
     // its call must not be taken for no start.
-    let start_mark = row.harness_started.or(row.harness_journal);
+    let start_mark = row.harness_started;
     let started = start_mark.and_then(|mark| row::text(row::object::<Item>(mark)?.tool_call_id));
     let is_partial = has_bad_result || has_bad_decision || (start_mark.is_some() && started.is_none());
-    Update { format: Format::Current, requests: Vec::new(), decisions, results, started, is_partial }
+    let journaled = row.harness_journal.and_then(read_journal);
+    Update { format: Format::Current, requests: Vec::new(), decisions, results, started, journaled, is_partial }
+}
+
+fn read_journal(mark: &RawValue) -> Option<Call> {
+    let item: Item = row::object(mark)?;
+    let arguments = item.args.and_then(arguments::read);
+    Some(Call { id: Text::new(""), name: row::text(item.tool_name)?, arguments, provider_state: None })
 }
 
 /// The items that could be read, and whether there were others.

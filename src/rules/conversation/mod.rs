@@ -150,6 +150,9 @@ pub struct Update {
     pub results: Vec<ToolResult>,
     /// The id of a call that its writer was about to run.
     pub started: Option<Text>,
+    /// An ungated call that PHP was about to run. It belongs to a later step, which PHP had yet to store, and has
+    /// no id. PHP removes the row when it stores that step.
+    pub journaled: Option<Call>,
     /// The row says more than this, in a way that could not be read.
     pub is_partial: bool,
 }
@@ -157,7 +160,7 @@ pub struct Update {
 impl Update {
     fn empty(format: Format) -> Self {
         let (requests, decisions, results) = (Vec::new(), Vec::new(), Vec::new());
-        Self { format, requests, decisions, results, started: None, is_partial: false }
+        Self { format, requests, decisions, results, started: None, journaled: None, is_partial: false }
     }
 }
 

@@ -17,6 +17,8 @@ pub struct Progress {
     pub may_have_lost_arguments: bool,
     /// The first answer, unless that was an approval and has been revoked.
     pub decision: Option<Decision>,
+    /// Of the entry that has its first answer.
+    pub answered_by: Option<Origin>,
     /// PHP lets a denial follow an approval until the call starts.
     pub is_revoked: bool,
     /// A row says that it was about to run. The classic format has no such row.
@@ -71,8 +73,6 @@ pub struct Step {
     pub has_current_rows: bool,
     /// Of the entry that has its requests.
     pub parked_by: Option<Origin>,
-    /// Of the last entry that has decisions.
-    pub answered_by: Option<Origin>,
     /// The tools that its run offered, if its row says.
     pub offered: Option<Vec<Text>>,
     /// Some of its rows could not be understood.
@@ -93,6 +93,7 @@ impl Step {
             approval_id: None,
             may_have_lost_arguments: false,
             decision: None,
+            answered_by: None,
             is_revoked: false,
             is_started: false,
             outcome: None,
@@ -103,7 +104,6 @@ impl Step {
             parked_in: None,
             has_current_rows: !assistant.requests.is_empty(),
             parked_by: None,
-            answered_by: None,
             offered: assistant.offered.clone(),
             is_unreadable: assistant.is_partial,
             is_closed: false,
@@ -221,8 +221,8 @@ impl Steps {
                 Message::User | Message::Assistant(_) => open.is_closed = true,
                 Message::Update(update) => {
                     open.update(update);
-                    if !update.decisions.is_empty() {
-                        open.answered_by = Some(Origin::of(entry));
+                    for progress in open.calls.iter_mut().filter(|one| one.decision.is_some()) {
+                        progress.answered_by.get_or_insert_with(|| Origin::of(entry));
                     }
                 }
                 Message::Unreadable => open.is_unreadable = true,

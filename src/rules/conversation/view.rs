@@ -10,8 +10,10 @@
 use std::mem;
 
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 
-use super::{Call, Decision, Format, Json, Message, Outcome, Refusal, Update, classic, current};
+use super::{Assistant, Call, Decision, Format, Json, Message, Outcome, Refusal, Update, classic, current};
+use crate::json::Text;
 
 /// One message of the view.
 #[derive(Debug, Serialize)]
@@ -68,6 +70,25 @@ impl View {
         }
     }
 
+    /// The model is told of a call that PHP may have run, so that it does not take it for one that was never made.
+    fn push_journaled(&mut self, call: Call) {
+        let outcome = Refusal::Interrupted.outcome();
+        let result = match self.format {
+            Format::Classic => classic::result(&call, &outcome),
+            Format::Current => current::batch(&[(&call, &outcome)], &[]),
+        };
+        let step = Assistant {
+            text: Text::new(""),
+            calls: vec![call],
+            additional_content: None,
+            requests: Vec::new(),
+            offered: None,
+            is_partial: false,
+        };
+        let items = if self.unanswered.is_empty() { &mut self.items } else { &mut self.held_back };
+        items.extend([self.format.assistant(&step, &[]), result].map(Item::Made));
+    }
+
     fn push_update(&mut self, index: usize, update: Update) {
         let is_shown_as_stored = self.format == Format::Classic && update.format == Format::Classic;
         if !update.requests.is_empty() || (is_shown_as_stored && update.results.is_empty()) {
@@ -97,6 +118,13 @@ impl View {
     }
 }
 
+/// Some providers want each id once in a request. Steps are mended apart, so the index alone could repeat.
+fn journaled_id(first: &Json, index: usize) -> Text {
+    let digest = Sha256::digest(first.get());
+    let step = u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]);
+    Text::new(&format!("harness_journal_{step:08x}_{index}"))
+}
+
 /// The view for a client that expects results in this format.
 pub fn of(messages: &[Json], format: Format) -> Vec<Item> {
     let mut view = View {
@@ -108,7 +136,12 @@ pub fn of(messages: &[Json], format: Format) -> Vec<Item> {
         held_back: Vec::new(),
     };
     for (index, message) in messages.iter().enumerate() {
-        view.push(index, Message::read(message));
+        match Message::read(message) {
+            Message::Update(Update { journaled: Some(call), .. }) => {
+                view.push_journaled(Call { id: journaled_id(&messages[0], index), ..call });
+            }
+            message => view.push(index, message),
+        }
     }
     view.close_step();
     view.items

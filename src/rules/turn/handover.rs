@@ -30,18 +30,29 @@ pub fn check_readable(step: &Step) -> Result<()> {
 /// Without a run to go by, the call is trusted only if a release that records starts had a part in the step.
 /// `has_terms` shows that for a step that we parked in this format, in a table that keeps no marks.
 pub fn may_hide_a_start(step: &Step, last_run: Option<&LastRun>, has_terms: bool) -> bool {
-    let (Some(request), Some(answer)) = (&step.parked_by, &step.answered_by) else { return false };
-    if !step.has_current_rows || request.is_marked {
-        return false;
-    }
-    match last_run {
-        Some(run) => !run.is_completed && run.began_after(request, answer),
+    let Some(request) = step.parked_by.as_ref().filter(|request| !request.is_marked) else { return false };
+    // Each approval is judged, since a later answer to another call is stored under the id of the run that died.
+    let approved = step.open_calls().filter(|one| one.is_approved() || one.is_revoked);
+    approved.filter_map(|one| one.answered_by.as_ref()).any(|answer| match last_run {
+        Some(run) if run.is_completed => false,
+        // PHP completes a run that parks, so this one has died or failed. Neither its id nor its time can show that
+        // it began first: a streamed decision reuses the id, and rows have whole seconds in a zone that we may not know.
+        Some(run) if run.is_from_php() => true,
+        // Of the releases that record no starts, only PHP resumes a classic step.
+        _ if !step.has_current_rows => false,
+        Some(run) => run.began_after(request, answer),
         None => !(answer.is_marked || has_terms && step.parked_in == Some(Format::Current)),
-    }
+    })
 }
 
 impl LastRun {
-    /// An answer is stored under the id of the session's last run, so ids can usually tell, and need no clock.
+    /// PHP's ids are `run_` and 24 hex digits.
+    fn is_from_php(&self) -> bool {
+        self.id.plain().is_some_and(|id| id.strip_prefix("run_").is_some_and(|digits| digits.len() == 24))
+    }
+
+    /// TypeScript leaves a run that parks as running. An answer is stored under the id of the session's last run, so
+    /// ids can usually tell, and need no clock.
     fn began_after(&self, request: &Origin, answer: &Origin) -> bool {
         let started = second_of(&self.started_at);
         if request.run_id.as_ref() == Some(&self.id) {
@@ -55,7 +66,7 @@ impl LastRun {
     }
 }
 
-/// PHP keeps no fractions.
+/// SQL rows keep no fractions.
 fn second_of(time: &Text) -> Option<i64> {
     Some(time.plain()?.parse::<Timestamp>().ok()?.as_second())
 }

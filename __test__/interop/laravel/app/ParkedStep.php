@@ -28,4 +28,15 @@ final class ParkedStep
 
         return $open;
     }
+
+    /** The calls that have neither a request nor a result. */
+    public static function ungatedCallsLeft(array $messages): array
+    {
+        $folded = Replay::folded($messages);
+        $after = (end($folded)['type'] ?? null) === 'tool_result' ? array_pop($folded) : [];
+        $step = array_pop($folded);
+        $known = array_column([...$after['results'] ?? [], ...$step['requests'] ?? []], 'tool_call_id');
+
+        return array_filter($step['calls'] ?? [], static fn (array $call) => !in_array($call['id'], $known, true));
+    }
 }

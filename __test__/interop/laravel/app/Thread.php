@@ -25,10 +25,11 @@ final class Thread
     }
 
     /** Each message is a `type` and the members of a payload. Gives the last position. */
-    public function append(array $messages, bool $byRuntime = false): int
+    public function append(array $messages, bool $byRuntime = false, ?string $runId = null): int
     {
         $id = $this->findOrCreate();
         $mark = $byRuntime && $this->keepsMarks() ? ['harness_written' => true] : [];
+        $mark += $runId === null ? [] : ['run_id' => $runId];
 
         return $this->database->transaction(function () use ($id, $messages, $mark): int {
             $this->threads()->where('id', $id)->lockForUpdate()->first();
@@ -46,6 +47,11 @@ final class Thread
 
             return $position;
         });
+    }
+
+    public function remove(array $positions): void
+    {
+        $this->messages()->where('thread_id', $this->findOrCreate())->whereIn('position', $positions)->delete();
     }
 
     /** The release that adds the column also records a call's start. */

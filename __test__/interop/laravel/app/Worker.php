@@ -162,9 +162,9 @@ final class Worker
         return $this->turn()->openCalls();
     }
 
-    private function park(array $calls, array $offered): void
+    private function park(array $tool, array $calls, array $offered): void
     {
-        $this->turn()->park($calls, $offered);
+        $this->turn()->park($calls, $offered, $this->tool(...$tool));
     }
 
     private function answer(string $id, bool $approved): void
@@ -172,18 +172,25 @@ final class Worker
         $this->turn()->answer($id, $approved);
     }
 
-    /** Takes no lock, as if it had lost it. The tool adds a line to `$log`, and with `$hangs` waits to be killed. */
-    private function resume(string $log, bool $hangs = false): void
+    /** Takes no lock, as if it had lost it. */
+    private function resume(array $tool, bool $isStreamed, array $nextCalls): void
     {
-        $this->turn()->resume(function () use ($log, $hangs): string {
-            file_put_contents($log, "php\n", FILE_APPEND);
-            if ($hangs) {
+        $this->turn()->resume($this->tool(...$tool), $isStreamed, $nextCalls);
+    }
+
+    /** The tool adds a line to `$log`, and inside the call for the order `$hangsAt` waits to be killed. */
+    private function tool(string $log, ?int $hangsAt = null): \Closure
+    {
+        return function (array $call) use ($log, $hangsAt): string {
+            $order = $call['arguments']['order'] ?? 0;
+            file_put_contents($log, "php {$order}\n", FILE_APPEND);
+            if ($order === $hangsAt) {
                 $this->reply(['value' => 'inside the call']);
                 sleep(self::PATIENCE_SECONDS);
             }
 
-            return 'refunded';
-        });
+            return "{$call['name']} ok";
+        };
     }
 
     /** Spares a test the wait for a dead worker's term to end. */
@@ -194,7 +201,7 @@ final class Worker
 
     private function turn(): Turn
     {
-        return new Turn($this->thread());
+        return new Turn($this->thread(), $this->store, "{$this->session}:ephemeral");
     }
 
     private function tasks(): TaskList

@@ -3,7 +3,7 @@
 use serde_json::value::RawValue;
 
 use crate::json::{self, Fields, Text};
-use crate::rules::conversation::php_approval_id;
+use crate::rules::conversation::{Refusal, php_approval_id};
 use crate::storage::server::php_safe;
 
 /// With the levels round it, this stays inside the 31 that MariaDB's JSON columns hold.
@@ -85,21 +85,7 @@ pub fn of(message: &Fields, step: Option<&Fields>, previous: &str) -> (&'static 
                 ]),
             )
         }
-        Some("assistant") => {
-            let request = |request: Fields| {
-                object([
-                    ("approval_id", &text(&request, "approval_id")),
-                    ("tool_call_id", &text(&request, "tool_call_id")),
-                ])
-            };
-            let payload = object([
-                ("content", &content()),
-                ("tool_calls", &array(items(message, "tool_calls").iter().map(call))),
-                ("additional_content", structure(message, "additional_content").unwrap_or("{}")),
-                ("tool_approval_requests", &array(items(message, "tool_approval_requests").into_iter().map(request))),
-            ]);
-            ("assistant", payload)
-        }
+        Some("assistant") => ("assistant", assistant(message)),
         Some("tool_result") if member(message, "tool_call_id").is_some() => {
             results(vec![result(message, step)], Vec::new())
         }
@@ -113,9 +99,46 @@ pub fn of(message: &Fields, step: Option<&Fields>, previous: &str) -> (&'static 
     }
 }
 
+fn assistant(message: &Fields) -> Fields {
+    let request = |given: &Fields| {
+        let has_arguments_as_sent = member(given, "arguments_format") == Some("1");
+        request(&text(given, "approval_id"), &text(given, "tool_call_id"), has_arguments_as_sent)
+    };
+    let mut payload = object([
+        ("content", &text(message, "content")),
+        ("tool_calls", &array(items(message, "tool_calls").iter().map(call))),
+        ("additional_content", structure(message, "additional_content").unwrap_or("{}")),
+        ("tool_approval_requests", &array(items(message, "tool_approval_requests").iter().map(request))),
+    ]);
+    // Without it, PHP resumes a parked step with only the tools that it asks about.
+    if let Some(names) = structure(message, "harness_tool_names") {
+        payload.set(Text::new("harness_tool_names"), names);
+    }
+    payload
+}
+
+/// Prism once stored arguments that it could not parse as one string under `raw` or `input`. It now refuses to run an
+/// approved call of that shape, unless `arguments_format` says that the arguments are as the model sent them.
+fn request(approval_id: &str, call_id: &str, has_arguments_as_sent: bool) -> Fields {
+    let mut request = object([("approval_id", approval_id), ("tool_call_id", call_id)]);
+    if has_arguments_as_sent {
+        request.set(Text::new("arguments_format"), "1");
+    }
+    request
+}
+
+/// A release that does not know the mark of a start would run the call again. So the same row says that the call was
+/// interrupted, and PHP's replay puts the real result in that one's place. A release that knows the mark skips the row.
+fn stand_in(message: &Fields) -> Option<Fields> {
+    let mut entry = Fields::of(Some(structure(message, "harness_started")?));
+    member(&entry, "tool_call_id")?;
+    entry.set(Text::new("result"), Refusal::Interrupted.outcome().text.json());
+    Some(entry)
+}
+
 fn batch(message: &Fields, step: Option<&Fields>) -> (&'static str, Fields) {
     let (kind, mut payload) = results(
-        items(message, "tool_results").iter().map(|entry| result(entry, step)).collect(),
+        items(message, "tool_results").iter().chain(&stand_in(message)).map(|entry| result(entry, step)).collect(),
         items(message, "tool_approval_responses").iter().map(|entry| response(entry, step)).collect(),
     );
     for name in STEP_MARKS {
@@ -207,7 +230,7 @@ pub fn add_requests(step: &mut Fields, position: i64, request: &Fields) {
         let own_id = member(&approval, "tool_call_id").map(|_| text(&approval, "id"));
         let after_call = || Some(php_approval_id(position as f64, &serde_json::from_str(&id).ok()?).json().to_owned());
         let Some(approval_id) = own_id.or_else(after_call) else { continue };
-        requests.push(object([("approval_id", &approval_id), ("tool_call_id", &id)]));
+        requests.push(self::request(&approval_id, &id, true));
     }
     step.extend(object([("tool_calls", &array(calls)), ("tool_approval_requests", &array(requests))]));
 }
