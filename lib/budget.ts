@@ -49,11 +49,17 @@ export class RunBudget {
   }
 }
 
+export interface Usage {
+  inputTokens: number;
+  outputTokens: number;
+}
+
 /** What a tree of runs has spent. A parent and its subagents share one. */
 export class RunLedger {
   readonly rootRunId: string;
   readonly #startedAt: number;
   #spent: Spent = { steps: 0, costUsd: 0, unmeteredRuns: 0, seconds: 0 };
+  #usage: Usage = { inputTokens: 0, outputTokens: 0 };
   #cancelReason: string | null = null;
 
   constructor(rootRunId: string, startedAt: number = Date.now()) {
@@ -71,6 +77,10 @@ export class RunLedger {
 
   get costUsd(): number {
     return this.#spent.costUsd;
+  }
+
+  get usage(): Usage {
+    return { ...this.#usage };
   }
 
   /** How many steps reported no usable cost. */
@@ -99,7 +109,16 @@ export class RunLedger {
     this.#spent = addon.spendCost(this.#spent, typeof usd === 'number' ? usd : null);
   }
 
-  /** Stops the tree before its next step or tool call. Nothing in flight is interrupted. */
+  /** A count that is not a positive number adds nothing. */
+  recordUsage(usage: Partial<Usage> | null | undefined): void {
+    for (const name of ['inputTokens', 'outputTokens'] as const) {
+      const count = usage?.[name];
+      if (Number.isFinite(count) && count! > 0)
+        this.#usage[name] = Math.min(this.#usage[name] + count!, Number.MAX_VALUE);
+    }
+  }
+
+  /** Ends the tree as a spent budget does. A model call or a tool that goes on for over 100 ms is interrupted. */
   cancel(reason: string = 'cancelled'): void {
     this.#cancelReason = reason ?? 'cancelled';
   }

@@ -24,6 +24,9 @@ export type HarnessErrorCode =
   | 'invalid_argument'
   | 'limit_exceeded'
   | 'approval_not_pending'
+  | 'approval_pending'
+  | 'run_cancelled'
+  | 'runtime_draining'
   | 'parked_elsewhere'
   | 'model_step_failed'
   | 'attachment_by_reference'
@@ -201,6 +204,19 @@ export class HarnessError extends Error {
 
   static approvalNotPending(id: string, detail: string): HarnessError {
     return refusal('approval_not_pending', `The approval [${id}] cannot be answered: ${detail}.`);
+  }
+
+  static approvalPending(tools: readonly string[]): HarnessError {
+    const detail = tools.length > 0 ? `waits for approval to use ${tools.join(', ')}` : 'has an approved call to run';
+    return refusal('approval_pending', `The session's last turn ${detail}, so the prompt was not stored.`);
+  }
+
+  static runCancelled(runId?: string, options: HarnessErrorOptions = {}): HarnessError {
+    return refusal('run_cancelled', `The ${runId === undefined ? 'turn' : `run [${runId}]`} was cancelled.`, options);
+  }
+
+  static runtimeDraining(): HarnessError {
+    return refusal('runtime_draining', 'This runtime is shutting down. Another can take the turn, or resume it.');
   }
 
   static parkedElsewhere(id: string): HarnessError {

@@ -26,7 +26,7 @@ describe.each(STORES)('approvals on the $name', ({ open }) => {
       { type: 'tool_approval_request', approvals: [WAITING] },
     ]);
     expect(await session.run()).toMatchObject({ status: 'running' });
-    expect(emitted).toMatchObject([{ type: 'run.started' }]);
+    expect(emitted).toMatchObject([{ type: 'run.started' }, { type: 'run.parked' }]);
   });
 
   it('runs the stored call before it asks the model', async () => {

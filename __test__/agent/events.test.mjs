@@ -11,7 +11,15 @@ it("reports a run's start and finish, with tool names and no arguments", async (
   const common = { runId, sessionKey: session.key(), at: expect.stringMatching(/^\d{4}-.*Z$/) };
   expect(emitted).toEqual([
     { type: 'run.started', ...common, mode: 'shop', provider: 'unknown', model: 'unknown', rootRunId: runId, depth: 0 },
-    { type: 'run.finished', ...common, finishReason: 'stop', toolCalls: ['lookup'], steps: 2, costUsd: 0.75 },
+    {
+      type: 'run.finished',
+      ...common,
+      finishReason: 'stop',
+      toolCalls: ['lookup'],
+      steps: 2,
+      usage: { inputTokens: 0, outputTokens: 0 },
+      costUsd: 0.75,
+    },
   ]);
 });
 

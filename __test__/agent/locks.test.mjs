@@ -167,3 +167,18 @@ it('runs no further tool once its lock has been removed', async () => {
   await expect(send('go')).rejects.toEqual(withCode('session_lock_lost'));
   expect(ran).toHaveLength(1);
 });
+
+it('stops waiting for a tool once its lock has been removed', async () => {
+  const directory = scratchDirectory();
+  const script = [calling(call('a', 'lookup'))];
+  const { send, session, tools } = await agent({ store: new FileSessionStore(directory), script });
+  let given;
+  const handle = (_, { signal }) => {
+    given = signal;
+    rmSync(fileOf(directory, session.key(), '.json.lock'));
+    return new Promise(() => {});
+  };
+  tools.register({ name: 'lookup', handle });
+  await expect(send('go')).rejects.toEqual(withCode('session_lock_lost'));
+  expect(given.reason).toEqual(withCode('session_lock_lost'));
+});

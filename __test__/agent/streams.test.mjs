@@ -1,6 +1,6 @@
 import { RunContext } from 'prism-harness-native';
 import { describe, expect, it, vi } from 'vitest';
-import { agent, call, calling, readAll, saying, withCode } from '../support/agent.mjs';
+import { agent, call, calling, deferred, readAll, saying, withCode } from '../support/agent.mjs';
 
 const typesOf = (steps) => steps.map(({ type }) => type);
 
@@ -25,7 +25,7 @@ describe.each(['classic', 'current'])('in the %s protocol', (protocol) => {
     ]);
     const all = [...parked.steps, ...rest.steps];
     expect(all.map(({ seq, runId }) => [seq, runId])).toEqual(all.map((_, n) => [n + 1, parked.response.runId]));
-    expect(typesOf(emitted)).toEqual(['run.started', 'run.resumed', 'run.finished']);
+    expect(typesOf(emitted)).toEqual(['run.started', 'run.parked', 'run.resumed', 'run.finished']);
   });
 
   it('tells a failure from a denial', async () => {
@@ -85,4 +85,69 @@ it('resumes nothing on a decision that no call waits for', async () => {
   const stream = runtime.streamDecision(session, [{ approvalId: 'apr_0', approved: true }]);
   await expect(readAll(stream)).rejects.toEqual(withCode('approval_not_pending'));
   expect(await messages()).toHaveLength(2);
+});
+
+describe('deltas', () => {
+  const joined = (steps, type) => steps.flatMap((step) => (step.type === type ? step.delta : [])).join('');
+
+  it('come out while the model is still answering, and the stored message is whole', async () => {
+    const seen = deferred();
+    const client = async (_, { delta }) => {
+      delta('Hm.', 'thinking');
+      delta('Hel');
+      await seen.promise;
+      delta('lo');
+      setTimeout(() => delta(' too late'));
+      return { ...saying('Hello.'), additionalContent: { thinking: 'Hm.' } };
+    };
+    const { runtime, session, messages } = await agent({ client });
+    const deltas = [];
+    for await (const { type, delta } of runtime.streamSteps(session, 'go')) {
+      if (delta !== undefined) deltas.push([type, delta]);
+      if (type === 'text') seen.resolve();
+    }
+    expect(deltas.map((pair) => pair.join(':'))).toEqual(['thinking:Hm.', 'text:Hel', 'text:lo', 'text:.']);
+    expect((await messages())[1].content).toBe('Hello.');
+  });
+
+  it.each([
+    ['many', 200_000, 'ab'],
+    ['large', 2_000, 'x'.repeat(4000)],
+  ])('are joined for a reader that is behind, if they are %s', async (_, count, piece) => {
+    const answered = deferred();
+    const client = async (_request, { delta }) => {
+      for (let n = 0; n < count; n++) delta(piece);
+      answered.resolve();
+      return saying(piece.repeat(count));
+    };
+    const { runtime, session } = await agent({ client });
+    const stream = runtime.streamSteps(session, 'go');
+    const steps = [(await stream.next()).value];
+    await answered.promise;
+    await readAll(stream, steps);
+    expect(steps.length).toBeLessThan(300);
+    expect(joined(steps, 'text') === piece.repeat(count)).toBe(true);
+    expect(steps.map(({ seq }) => seq)).toEqual(steps.map((_step, n) => n + 1));
+  });
+
+  it('reach a reader that has caught up, before the model ends', async () => {
+    const seenAll = deferred();
+    const client = async (_, { delta }) => {
+      for (let n = 0; n < 1000; n++) delta('a');
+      await seenAll.promise;
+      return saying('a'.repeat(1000));
+    };
+    const { runtime, session } = await agent({ client });
+    let text = '';
+    for await (const { delta = '' } of runtime.streamSteps(session, 'go')) {
+      text += delta;
+      if (text.length === 1000) seenAll.resolve();
+    }
+    expect(text).toHaveLength(1000);
+  });
+
+  it.each([[[7]], [['a', 'image']]])('are checked: %j', async (given) => {
+    const { send } = await agent({ client: async (_, { delta }) => delta(...given) });
+    await expect(send('go')).rejects.toEqual(withCode('invalid_argument'));
+  });
 });

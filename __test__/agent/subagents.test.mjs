@@ -90,7 +90,7 @@ describe.each(STORES)('a subagent on the $name', ({ open }) => {
     await recordApproval(child, 'a', true);
     await child.forget();
     expect(await runtime.send(child, '')).toMatchObject({ finishReason: 'budget_exhausted', steps: 2 });
-    expect(emitted[1]).toMatchObject({ type: 'run.started', mode: 'shop', rootRunId: 'root', depth: 1 });
+    expect(emitted[2]).toMatchObject({ type: 'run.started', mode: 'shop', rootRunId: 'root', depth: 1 });
   });
 
   it('gets no new budget from being resumed after it ran out', async () => {

@@ -21,6 +21,8 @@ describe.each(STORES)('a turn on the $name', ({ open }) => {
 
     expect(response).toEqual({
       runId: expect.any(String),
+      usage: { inputTokens: 0, outputTokens: 0 },
+      costUsd: null,
       text: 'done',
       steps: 2,
       toolCalls: ['lookup'],

@@ -79,6 +79,7 @@ async function summarise(key: string, entries: Entry[], durable: RawStore, ephem
     const status = await statusOf(traces, {
       readTraces,
       readNotes: () => durable.read(partKey(key, 'turn'), { session: 'get' }),
+      readCancels: () => durable.read(partKey(key, 'cancel'), { session: 'get' }),
       isLocked: () => ephemeral.engine.isLocked(key),
       thread: () => Thread.ownedBy(durable.store, threadKey ?? partKey(key, 'thread'), owner),
     });

@@ -1,22 +1,26 @@
+import * as check from '../internal/arguments.js';
 import * as wiring from '../internal/wiring.js';
 import type { JsonObject } from '../json.js';
 import type { Session } from '../session/session.js';
-import { checkDecisions, recordDecisions, type ApprovalDecision } from './approvals.js';
+import { checkDecisions, storeDecisions, type ApprovalDecision } from './approvals.js';
 import type { AgentMode } from './modes.js';
 import type { AgentResponse, StructuredAgentResponse } from './response.js';
-import { Run } from './run.js';
+import { performRun } from './run.js';
 import type { RunContext } from './run-context.js';
 import { checkOptions, setupFor, type AgentRuntimeOptions, type AgentSetup } from './runtime-options.js';
-import { streamOf } from './steps/stream.js';
+import { holdUnlessStopped } from './stopper.js';
+import { StepQueue } from './steps/stream.js';
 import type { RunStep } from './steps/types.js';
 import { Toolbox, type EffectiveTool } from './toolbox.js';
 import { ToolPolicy } from './tools/policy.js';
 import { agentOf } from './tools/registration.js';
-import { checkSchema, requestOf, type TurnRequest } from './turn-request.js';
+import { requestOf, RESUME_OPTIONS, type ResumeOptions, type TurnArguments, type TurnRequest } from './turn-request.js';
+import { TurnsInFlight } from './turns-in-flight.js';
 
 /** Runs turns: asks the model, runs its tools or waits for approval, and records all of it. */
 export class AgentRuntime {
   readonly #options: AgentRuntimeOptions;
+  readonly #turns = new TurnsInFlight();
   #toolPolicy: ToolPolicy | undefined;
 
   constructor(options: AgentRuntimeOptions) {
@@ -43,14 +47,8 @@ export class AgentRuntime {
    * returns the answer of one that has finished.
    * `toolNames` can only narrow the mode's tools, and `context` can only tighten its step limit.
    */
-  async send(
-    session: Session,
-    prompt: string,
-    toolNames?: readonly string[],
-    context?: RunContext,
-    attachments?: readonly unknown[],
-  ): Promise<AgentResponse> {
-    return this.#run(requestOf(session, prompt, { toolNames, context, attachments }));
+  async send(session: Session, prompt: string, ...options: TurnArguments): Promise<AgentResponse> {
+    return (await this.#run(requestOf(session, prompt, options)))!;
   }
 
   /** A turn whose answer is a document. The client is given the schema, and what it parses is checked against it. */
@@ -58,25 +56,20 @@ export class AgentRuntime {
     session: Session,
     prompt: string,
     schema: Readonly<JsonObject>,
-    toolNames?: readonly string[],
-    context?: RunContext,
-    attachments?: readonly unknown[],
+    ...options: TurnArguments
   ): Promise<StructuredAgentResponse> {
-    const request = requestOf(session, prompt, { toolNames, context, attachments });
-    return this.#run({ ...request, schema: checkSchema(schema) }) as Promise<StructuredAgentResponse>;
+    const request = { ...requestOf(session, prompt, options), schema: check.object('schema', schema) };
+    return (await this.#run(request)) as StructuredAgentResponse;
   }
 
   /** The same turn as `send`, step by step. It starts at the first read, and then ends with or without a reader. */
   streamSteps(
     session: Session,
     prompt: string,
-    toolNames?: readonly string[],
-    context?: RunContext,
-    attachments?: readonly unknown[],
+    ...options: TurnArguments
   ): AsyncGenerator<RunStep, AgentResponse, undefined> {
-    return streamOf(async (sink) =>
-      this.#run({ ...requestOf(session, prompt, { toolNames, context, attachments }), sink }),
-    );
+    const queue = new StepQueue();
+    return queue.read(async () => (await this.#run({ ...requestOf(session, prompt, options), queue }))!);
   }
 
   /** Stores the decisions, and streams the rest of the run that parked. Check first that the person may answer. */
@@ -85,8 +78,28 @@ export class AgentRuntime {
     decisions: readonly ApprovalDecision[],
     context?: RunContext,
   ): AsyncGenerator<RunStep, AgentResponse, undefined> {
-    const request = { ...requestOf(session, '', { context }), decisions: checkDecisions(decisions) };
-    return streamOf((sink) => this.#run({ ...request, sink }));
+    const queue = new StepQueue();
+    const request = {
+      ...requestOf(session, '', [{ context }]),
+      decisions: checkDecisions(decisions, context?.actor),
+      queue,
+    };
+    return queue.read(async () => (await this.#run(request))!);
+  }
+
+  /** Carries on the session's unfinished turn, or gives null if nothing can go on. It never closes an unanswered call. */
+  async resume(session: Session, options: ResumeOptions = {}): Promise<AgentResponse | null> {
+    check.object('options', options);
+    return this.#run({ ...requestOf(session, '', [options], RESUME_OPTIONS), keepsWaiting: true, isOptional: true });
+  }
+
+  /**
+   * Refuses new turns from now on, and resolves once none is running. Those that are still running after
+   * `timeoutSeconds` (default 20) are stopped where another process can resume them.
+   */
+  async drain(options: { timeoutSeconds?: number } = {}): Promise<void> {
+    check.knownOptions('options', options, ['timeoutSeconds']);
+    await this.#turns.drain(check.number('timeoutSeconds', options.timeoutSeconds ?? 20));
   }
 
   /** `recordApproval`, once any turn that is running has ended. */
@@ -94,7 +107,7 @@ export class AgentRuntime {
     wiring.part('session', session);
     const decisions = checkDecisions([{ approvalId, approved, reason }]);
     const { lockTtlSeconds, lockWaitSeconds } = setupFor(this.#options, agentOf(session));
-    await session.lock(() => recordDecisions(session, decisions), lockTtlSeconds, lockWaitSeconds);
+    await session.lock(() => storeDecisions(session, decisions), lockTtlSeconds, lockWaitSeconds);
   }
 
   /** The mode that the session's next turn would run in. */
@@ -116,10 +129,14 @@ export class AgentRuntime {
     return setupFor(this.#options, agent);
   }
 
-  #run(request: TurnRequest): Promise<AgentResponse> {
-    const setup = setupFor(this.#options, agentOf(request.session));
-    const run = (): Promise<AgentResponse> => Run.perform(setup, request, () => this.#toolPolicy);
-    const kind = request.sink === undefined ? 'turn' : 'stream';
-    return request.session.hold(kind, run, setup.lockTtlSeconds, setup.lockWaitSeconds);
+  #run(request: TurnRequest): Promise<AgentResponse | null> {
+    const { session, signal, queue } = request;
+    const setup = setupFor(this.#options, agentOf(session));
+    return this.#turns.run((drain) => {
+      const perform = (): Promise<AgentResponse | null> => performRun(setup, request, () => this.#toolPolicy, drain);
+      const hold = (whileHeld: typeof perform): Promise<AgentResponse | null> =>
+        session.hold(queue ? 'stream' : 'turn', whileHeld, setup.lockTtlSeconds, setup.lockWaitSeconds);
+      return holdUnlessStopped(hold, perform, signal ? [drain, signal] : [drain]);
+    });
   }
 }

@@ -18,6 +18,8 @@ export interface ApprovalDecision {
   approvalId: string;
   approved: boolean;
   reason?: string | null;
+  /** Who gave the answer. It is stored with it. */
+  by?: string | null;
 }
 
 /** For each answer, why it is refused, or null. */
@@ -41,12 +43,15 @@ export async function recordApproval(
   approvalId: string,
   approved: boolean,
   reason: string | null = null,
+  options: Pick<ApprovalDecision, 'by'> = {},
 ): Promise<void> {
   wiring.part('session', session);
+  check.knownOptions('options', options, ['by']);
   const decision = {
     approvalId: check.text('approvalId', approvalId),
     approved: check.boolean('approved', approved),
     reason: check.textOrNull('reason', reason),
+    by: check.textOrNull('by', options.by ?? null),
   };
   // A write is fenced by the locks that its caller is inside, so such a caller cannot share one.
   const refusal =
@@ -57,26 +62,30 @@ export async function recordApproval(
 /** Stores several answers together. If any is refused, none is stored. */
 export async function recordDecisions(session: Session, decisions: readonly ApprovalDecision[]): Promise<void> {
   wiring.part('session', session);
-  const checked = checkDecisions(decisions);
-  const refusals = await store(session, checked, { allOrNone: true });
+  await storeDecisions(session, checkDecisions(decisions));
+}
+
+/** @internal */
+export async function storeDecisions(session: Session, decisions: Decision[]): Promise<void> {
+  const refusals = await store(session, decisions, { allOrNone: true });
   const index = refusals.findIndex((refusal) => refusal !== null);
-  if (index >= 0) throw HarnessError.approvalNotPending(checked[index]!.approvalId, refusals[index]!);
+  if (index >= 0) throw HarnessError.approvalNotPending(decisions[index]!.approvalId, refusals[index]!);
 }
 
 /** 0.11 throws `TypeError` for these, and its users catch that. @internal */
-export function checkDecisions(decisions: unknown): Decision[] {
+export function checkDecisions(decisions: unknown, actor: string | null = null): Decision[] {
   if (!Array.isArray(decisions) || decisions.length === 0) {
     throw new TypeError(`decisions must be a list of one or more, not ${shown(decisions)}.`);
   }
   return Array.from(decisions, (decision: Partial<ApprovalDecision> | null) => {
-    const { approvalId, approved, reason = null } = decision ?? {};
+    const { approvalId, approved, reason = null, by } = decision ?? {};
     const hasId = typeof approvalId === 'string' && approvalId !== '';
     if (!hasId || typeof approved !== 'boolean' || (reason !== null && typeof reason !== 'string')) {
       throw new TypeError(
         'Each decision needs an approvalId, approved as true or false, and text or null as its reason.',
       );
     }
-    return { approvalId, approved, reason };
+    return { approvalId, approved, reason, by: check.textOrNull('by', by ?? actor) };
   });
 }
 
@@ -114,10 +123,11 @@ async function store(session: Session, decisions: Decision[], { allOrNone = fals
   const thread = session.thread();
   const runId = (await session.run())?.id ?? null;
   for (;;) {
-    const { rows, ifLast, marked, refusals } = await askOfTail(thread, (window) =>
+    const { rows, ifLast, marked, refusals, runIds } = await askOfTail(thread, (window) =>
       decide({ answers: { window, decisions } }),
     );
     if (rows.length === 0 || (allOrNone && refusals.some((refusal) => refusal !== null))) return refusals;
+    if (await session.isAnyCancelled(runIds)) return decisions.map(() => 'its turn was cancelled');
     if ((await thread.recordIf(ifLast, rows, runId, { marked })) !== null) return refusals;
   }
 }

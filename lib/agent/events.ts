@@ -1,6 +1,7 @@
 import * as wiring from '../internal/wiring.js';
 import { messageOf, printable } from '../describe.js';
 import type { JsonObject } from '../json.js';
+import type { Spending } from './response.js';
 import type { RunStep } from './steps/types.js';
 
 export interface HarnessAgentTag {
@@ -37,20 +38,27 @@ export interface RunStepped extends Omit<RunEvent, 'at'> {
   step: RunStep;
 }
 
-export interface RunFinished extends RunEvent {
+export interface RunFinished extends RunEvent, Spending {
   type: 'run.finished';
   finishReason: string;
   /** Names only: arguments never appear in an event. */
   toolCalls: readonly string[];
-  steps: number;
-  /** Null if any step reported no cost. */
-  costUsd: number | null;
 }
 
-export interface RunFailed extends RunEvent {
+/** The turn waits for a person. */
+export interface RunParked extends RunEvent, Spending {
+  type: 'run.parked';
+  pendingApprovals: readonly { id: string; tool: string }[];
+}
+
+/** `session.cancel()`, or the caller's signal, has ended the turn. */
+export interface RunCancelled extends RunEvent, Spending {
+  type: 'run.cancelled';
+}
+
+export interface RunFailed extends RunEvent, Spending {
   type: 'run.failed';
   failure: string;
-  steps: number;
 }
 
 /** What was decided about a call to a gated tool. */
@@ -87,7 +95,8 @@ export interface ToolApprovalExpired extends ToolDecisionEvent {
 }
 
 export type ToolDecision = ToolAutoAllowed | ToolApprovalAsked | ToolApproved | ToolDenied | ToolApprovalExpired;
-export type HarnessEvent = RunStarted | RunResumed | RunStepped | RunFinished | RunFailed | ToolDecision;
+export type HarnessEvent =
+  RunStarted | RunResumed | RunStepped | RunFinished | RunParked | RunCancelled | RunFailed | ToolDecision;
 export type HarnessListener = (event: HarnessEvent) => void;
 
 /** Synchronous delivery, in order. A listener that fails gives a process warning and cannot break a run. */

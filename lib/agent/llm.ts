@@ -1,7 +1,9 @@
 // What the runtime needs from a model.
+import type { Usage } from '../budget.js';
 import * as check from '../internal/arguments.js';
 import type { Gate, ModelResponse } from '../internal/protocol.js';
 import type { JsonObject, JsonValue } from '../json.js';
+import type { Session } from '../session/session.js';
 import type { ToolCallInput } from '../thread/rows.js';
 import type { HarnessTool } from './tools/registry.js';
 
@@ -31,13 +33,27 @@ export interface LlmResponse {
   finishReason: string;
   /** Null or absent is unknown, which is not the same as free. */
   costUsd?: number | null;
+  usage?: Partial<Usage> | null;
   /** What the provider needs sent back, such as `thinking`. It is stored as the message's `additional_content`. */
   additionalContent?: Readonly<JsonObject>;
   /** In a structured turn, the document in `text`, or null if there is none. */
   structured?: JsonValue | null;
 }
 
-export type LlmClient = (request: LlmRequest) => Promise<LlmResponse>;
+export interface LlmContext {
+  /** Fires when the turn has stopped waiting for this call. */
+  signal: AbortSignal;
+  session: Session;
+  runId: string;
+  /** Streams a piece of the response. The response must still have the whole of it. */
+  delta(text: string, kind?: 'text' | 'thinking'): void;
+}
+
+/** The runtime always passes the context. The second signature lets an application call a client without one. */
+export interface LlmClient {
+  (request: LlmRequest, context: LlmContext): Promise<LlmResponse>;
+  (request: LlmRequest, ...none: never[]): Promise<LlmResponse>;
+}
 
 /** Deeper than the rules accept, and well inside the call stack. A cycle ends here too. */
 const MAX_ARGUMENT_DEPTH = 512;
@@ -68,6 +84,7 @@ export function readResponse(
       arguments: survivesJson(given, 0) ? (given as JsonValue) : false,
       providerState,
       gate: gateOf(name as string),
+      problem: null,
     })),
   };
 }

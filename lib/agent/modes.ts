@@ -13,6 +13,10 @@ export interface ModeConfig {
   /** Tool names, or `'*'` for all. No turn can be given more. */
   tools?: readonly string[];
   skills?: readonly string[];
+  /** Whether the calls of one step run at the same time. Default false. */
+  parallel_tools?: boolean;
+  /** Whether a call to a tool that is not offered fails the turn, the default, or is reported to the model. */
+  unknown_tools?: 'fail' | 'report';
   /** Model calls in one turn, resumes included. Default 8. */
   max_steps?: number;
   subagents?: Readonly<Record<string, Readonly<Record<string, unknown>>>>;
@@ -53,6 +57,8 @@ export class AgentMode {
     readonly provider: string | null = null,
     readonly model: string | null = null,
     readonly agents: readonly string[] = [],
+    readonly parallelTools: boolean = false,
+    readonly unknownTools: 'fail' | 'report' = 'fail',
   ) {
     check.list('requiresApproval', requiresApproval, check.text);
   }
@@ -183,6 +189,11 @@ export class ModeRegistry {
     const providerOptions = isEmptyList(config.provider_options) ? {} : (config.provider_options ?? {});
     // The options may hold a credential, so the refusal does not show them.
     if (!isJsonObject(providerOptions)) throw HarnessError.modeMalformed(name, 'provider_options must be an object');
+    const parallelTools = config.parallel_tools ?? false;
+    if (typeof parallelTools !== 'boolean') throw malformed('parallel_tools', 'true or false', parallelTools);
+    const unknownTools = config.unknown_tools ?? 'fail';
+    if (!['fail', 'report'].includes(unknownTools))
+      throw malformed('unknown_tools', "'fail' or 'report'", unknownTools);
     const agents: unknown = config.agents ?? [];
     if (!Array.isArray(agents) || !agents.every(isAgentId)) throw malformed('agents', 'a list of agent ids', agents);
 
@@ -204,6 +215,8 @@ export class ModeRegistry {
       label('provider'),
       label('model'),
       [...agents],
+      parallelTools,
+      unknownTools,
     );
   }
 

@@ -1,8 +1,8 @@
 // Tells a run's listeners and its reader what is happening.
-import type { Refusal, ToolRun } from '../internal/protocol.js';
+import type { Refusal, ToolRun, WaitingCall } from '../internal/protocol.js';
 import type { HarnessAgentTag, ToolDecision, ToolDecisionEvent } from './events.js';
+import { spendingIn, type Spending } from './response.js';
 import type { AgentSetup } from './runtime-options.js';
-import type { StepSink } from './steps/stream.js';
 import type { RunStep } from './steps/types.js';
 import { StepWriter, type EndedCall } from './steps/writer.js';
 import { argsDigest } from './tools/args-digest.js';
@@ -36,11 +36,11 @@ export class RunReporter {
     this.#run = run;
     this.#policy = policy;
 
-    const sinks: StepSink[] = request.sink === undefined ? [] : [request.sink];
-    if (setup.stepEvents && setup.events) sinks.push((step) => this.#stepped(step));
+    const listener = setup.stepEvents && setup.events ? (step: RunStep) => this.#stepped(step) : undefined;
     const { parentRunId, rootRunId, turnId = null } = run.context;
     const lineage = { runId: run.runId, parentRunId, rootRunId, turnId };
-    this.steps = sinks.length === 0 ? undefined : new StepWriter(lineage, sinks, run.continuesAfterSeq ?? 0);
+    if (request.queue || listener)
+      this.steps = new StepWriter(lineage, run.continuesAfterSeq ?? 0, request.queue, listener);
   }
 
   get wantsCalls(): boolean {
@@ -59,19 +59,21 @@ export class RunReporter {
   }
 
   runFinished(finishReason: string, toolCalls: readonly string[]): void {
-    const { steps, costUsd, unmeteredRuns } = this.#run.context.ledger;
-    this.#setup.events?.emit({
-      type: 'run.finished',
-      ...this.#facts(),
-      finishReason,
-      toolCalls: [...toolCalls],
-      steps,
-      costUsd: unmeteredRuns > 0 ? null : costUsd,
-    });
+    const ending = { finishReason, toolCalls: [...toolCalls] };
+    this.#setup.events?.emit({ type: 'run.finished', ...this.#facts(), ...ending, ...this.#spending() });
+  }
+
+  runParked(approvals: readonly WaitingCall[]): void {
+    const pendingApprovals = approvals.map(({ id, tool }) => ({ id, tool }));
+    this.#setup.events?.emit({ type: 'run.parked', ...this.#facts(), pendingApprovals, ...this.#spending() });
+  }
+
+  runCancelled(): void {
+    this.#setup.events?.emit({ type: 'run.cancelled', ...this.#facts(), ...this.#spending() });
   }
 
   runFailed(failure: string): void {
-    this.#setup.events?.emit({ type: 'run.failed', ...this.#facts(), failure, steps: this.#run.context.ledger.steps });
+    this.#setup.events?.emit({ type: 'run.failed', ...this.#facts(), failure, ...this.#spending() });
   }
 
   callMade(call: ToolRun, tool: HarnessTool | undefined): void {
@@ -117,6 +119,10 @@ export class RunReporter {
   #stepped(step: RunStep): void {
     const { parentRunId, rootRunId } = step;
     this.#setup.events?.emit({ type: 'run.stepped', ...this.#source(), parentRunId, rootRunId, step });
+  }
+
+  #spending(): Spending {
+    return spendingIn(this.#run.context.ledger);
   }
 
   #facts(): HarnessAgentTag & { runId: string; sessionKey: string; at: string } {

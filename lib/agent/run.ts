@@ -3,104 +3,131 @@ import { codeOf, messageOf } from '../describe.js';
 import { HarnessError } from '../errors.js';
 import { isJsonObject, type JsonObject, type JsonValue } from '../json.js';
 import { toApproval } from '../thread/approvals.js';
-import { recordDecisions } from './approvals.js';
-import type { AgentResponse } from './response.js';
+import { storeDecisions } from './approvals.js';
+import { spendingIn, type AgentResponse } from './response.js';
 import { RunReporter } from './run-reporter.js';
 import type { AgentSetup } from './runtime-options.js';
+import { Stopper } from './stopper.js';
 import { schemaName, schemaProblems } from './structured.js';
-import type { ToolPolicy } from './tools/policy.js';
-import { Turn, type Ending } from './turn.js';
+import { Turn, type Ending, type RunParts } from './turn.js';
 import { setTurnContext } from './turn-context.js';
-import { openTurn, type OpenedTurn } from './turn-opening.js';
+import { openTurn, type FinishedTurn } from './turn-opening.js';
 import type { TurnRequest } from './turn-request.js';
 
-export class Run {
-  readonly #request: TurnRequest;
-  readonly #opened: OpenedTurn;
-  readonly #reporter: RunReporter;
+/** Null if the request is optional and the turn cannot go on. `drain` tells the run to stop where it can be resumed. */
+export async function performRun(
+  setup: AgentSetup,
+  request: TurnRequest,
+  policy: RunParts['policy'],
+  drain: AbortSignal,
+): Promise<AgentResponse | null> {
+  const { session, decisions } = request;
+  if (decisions !== undefined) await storeDecisions(session, decisions);
+  const opened = await openTurn(setup, request);
+  if (opened === null) return null;
+  const reporter = new RunReporter(setup, request, opened, policy);
+  if (opened.answer !== undefined) return repeatAnswer(opened, request, reporter);
+
+  const stopper = new Stopper(session, opened, request.signal, drain);
+  try {
+    return await new Run({ setup, session, opened, reporter, stopper, policy }).perform();
+  } finally {
+    stopper.close();
+  }
+}
+
+/** A resume or a prompt may be retried, or race another. It then finds the turn over, and takes no step of its own. */
+function repeatAnswer(finished: FinishedTurn, request: TurnRequest, reporter: RunReporter): AgentResponse {
+  const { runId, answer } = finished;
+  const text = typeof answer.content === 'string' ? answer.content : '';
+  reporter.decisionsRecorded();
+  // Whoever sends a prompt again has not seen its answer.
+  if (request.prompt !== '') {
+    reporter.steps?.modelAsked();
+    reporter.steps?.modelAnswered(text, undefined);
+    reporter.steps?.finishStep();
+  }
+  const spending = { steps: 0, usage: { inputTokens: 0, outputTokens: 0 }, costUsd: 0 };
+  const ending = { finishReason: 'stop', pendingApprovals: [], stoppedBecause: null };
+  return { runId, text, toolCalls: [], ...spending, ...ending, ...documentIn(answer, request.schema) };
+}
+
+class Run {
+  readonly #parts: RunParts;
   readonly #turn: Turn;
 
-  /** `policy` gives the tool policy as it is at that moment, if the runtime has ever been given one. */
-  static async perform(
-    setup: AgentSetup,
-    request: TurnRequest,
-    policy: () => ToolPolicy | undefined,
-  ): Promise<AgentResponse> {
-    const { session, decisions } = request;
-    if (decisions !== undefined) await recordDecisions(session, decisions);
-    const opened = await openTurn(setup, request);
-    const reporter = new RunReporter(setup, request, opened, policy);
-    if (opened.answer === undefined) return new Run(setup, request, opened, reporter, policy).#perform();
-
-    // A resume may be retried, or race another. It then finds the turn over, and takes no step of its own.
-    reporter.decisionsRecorded();
-    const { runId, answer } = opened;
-    const text = typeof answer.content === 'string' ? answer.content : '';
-    const response = { runId, text, steps: 0, toolCalls: [], finishReason: 'stop' };
-    return { ...response, pendingApprovals: [], stoppedBecause: null, ...documentIn(answer, request.schema) };
+  constructor(parts: RunParts) {
+    this.#parts = parts;
+    this.#turn = new Turn(parts);
   }
 
-  private constructor(
-    setup: AgentSetup,
-    request: TurnRequest,
-    opened: OpenedTurn,
-    reporter: RunReporter,
-    policy: () => ToolPolicy | undefined,
-  ) {
-    this.#request = request;
-    this.#opened = opened;
-    this.#reporter = reporter;
-    this.#turn = new Turn(setup, request, opened, reporter, policy);
-  }
-
-  async #perform(): Promise<AgentResponse> {
-    const { session } = this.#request;
-    const { runId, context, settings } = this.#opened;
+  async perform(): Promise<AgentResponse> {
+    const { session, opened, reporter, stopper } = this.#parts;
+    const { runId, context, settings } = opened;
     setTurnContext(context);
 
     await session.beginRun(runId, settings.mode, settings.provider, settings.model);
-    this.#reporter.decisionsRecorded();
-    this.#reporter.runStarted(settings);
+    reporter.decisionsRecorded();
+    reporter.runStarted(settings);
     try {
-      return await this.#finish(await this.#turn.run());
+      const ending = await this.#turn.run();
+      // A cancel that comes once the answer is stored is too late.
+      const hasAnswer = ending.do === 'finish' && ending.stoppedBecause === null;
+      if (stopper.stop?.why === 'cancel' && !hasAnswer) throw stopper.stop.error;
+      return await this.#finish(ending);
     } catch (error) {
-      // The message of a refused document quotes it, and neither the run's record nor an event may hold content.
-      const failure = error instanceof HarnessError && error.document !== undefined ? error.code : messageOf(error);
-      if (codeOf(error) === 'model_step_failed') this.#reporter.steps?.modelFailed();
-      // The store may be what failed, and its second error must not hide the first.
-      await Promise.allSettled([session.failRun(runId, failure), this.#saveLastSeq()]);
-      this.#reporter.runFailed(failure);
+      // Other calls of the step may still be running.
+      stopper.stopWith({ why: 'failure', error });
+      await this.#fail(error);
       throw error;
     }
   }
 
   async #finish(ending: Ending): Promise<AgentResponse> {
-    const { session, schema } = this.#request;
-    const { runId, context, conversation } = this.#opened;
+    const { session, opened, reporter } = this.#parts;
+    const { runId, context, conversation, schema } = opened;
     const { toolCalls } = this.#turn;
-    const { steps } = this.#reporter;
-    const response = { runId, steps: context.ledger.steps, toolCalls, text: ending.text };
+    const response = { runId, text: ending.text, toolCalls, ...spendingIn(context.ledger) };
 
     if (ending.do === 'park') {
-      steps?.parked(ending.approvals);
-      steps?.finishStep();
+      reporter.steps?.parked(ending.approvals);
+      reporter.steps?.finishStep();
       await this.#saveLastSeq();
+      reporter.runParked(ending.approvals);
       const pendingApprovals = ending.approvals.map(toApproval);
       return { ...response, finishReason: 'awaiting_approval', pendingApprovals, stoppedBecause: null };
     }
 
-    steps?.finishStep();
+    reporter.steps?.finishStep();
     const { finishReason, stoppedBecause } = ending;
     const document = stoppedBecause === null ? documentIn(conversation.entries.at(-1)!.message, schema) : undefined;
     await Promise.all([session.completeRun(runId, finishReason, toolCalls), this.#saveLastSeq()]);
-    this.#reporter.runFinished(finishReason, toolCalls);
+    reporter.runFinished(finishReason, toolCalls);
     return { ...response, finishReason, pendingApprovals: [], stoppedBecause, ...document };
+  }
+
+  /** The store may be what failed, and its second error must not hide the first. */
+  async #fail(error: unknown): Promise<void> {
+    const { session, opened, reporter, stopper } = this.#parts;
+    const { runId, earlierRunIds } = opened;
+    const { why } = stopper.stop!;
+    if (why === 'cancel') {
+      await Promise.allSettled([session.markCancelled([runId, ...earlierRunIds], runId), this.#saveLastSeq()]);
+      return reporter.runCancelled();
+    }
+
+    // The message of a refused document quotes it, and neither the run's record nor an event may hold content.
+    const failure = error instanceof HarnessError && error.document !== undefined ? error.code : messageOf(error);
+    if (codeOf(error) === 'model_step_failed') reporter.steps?.modelFailed();
+    // A drained run stays `running`, as one does whose process has died, so that `recover` takes it on.
+    await Promise.allSettled([why === 'drain' ? undefined : session.failRun(runId, failure), this.#saveLastSeq()]);
+    reporter.runFailed(failure);
   }
 
   /** A streamed decision goes on counting from it. */
   async #saveLastSeq(): Promise<void> {
-    const { steps } = this.#reporter;
-    if (steps !== undefined) await this.#request.session.rememberStepSeq(this.#opened.runId, steps.lastSeq);
+    const { session, opened, reporter } = this.#parts;
+    if (reporter.steps !== undefined) await session.rememberStepSeq(opened.runId, reporter.steps.lastSeq);
   }
 }
 

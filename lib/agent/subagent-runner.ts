@@ -12,7 +12,8 @@ import type { AgentResponse } from './response.js';
 import { turnStatus, type PendingApproval } from '../thread/approvals.js';
 import { MAX_DEPTH, RunContext, type Subagent } from './run-context.js';
 import { modelForChild } from './subagent-model.js';
-import { markRefused } from './tools/refusals.js';
+import { enclosingCallSignal, markRefused } from './tools/call-scope.js';
+import { checkedByHandler } from './tools/parameters.js';
 import { agentOf } from './tools/registration.js';
 import { turnContext } from './turn-context.js';
 
@@ -29,6 +30,13 @@ export interface SubagentResult {
   /** What the parent's model should be told. */
   toToolResult(): string;
 }
+
+/** A call with no task is refused like any other that the child may not run. */
+const PARAMETERS = checkedByHandler({
+  type: 'object',
+  properties: { task: { type: 'string', description: 'What to do, with everything that is needed to do it.' } },
+  required: ['task'],
+});
 
 type Verdict = Pick<SubagentResult, 'runId' | 'outcome' | 'text' | 'pendingApprovals'> & { told: string };
 
@@ -53,6 +61,7 @@ export class SubagentRunner {
     return {
       name: subagent.name,
       description: subagent.description,
+      parameters: PARAMETERS,
       handle: async (args) => {
         if (agentOf(parent) !== null) checkOnlyTask(args);
         const result = await this.run(subagent, parent, context, parentRunId, args.task as string);
@@ -74,7 +83,7 @@ export class SubagentRunner {
     if (context.metadataOnly) return this.run(subagent, parent, unlimited(context, parentRunId), parentRunId, task);
 
     const paying = withinTurn(context, turnContext());
-    const { steps, costUsd, unmeteredRuns } = paying.ledger;
+    const { steps, costUsd, unmeteredRuns, usage } = paying.ledger;
     const { told, ...verdict } =
       refuseUpFront(subagent, [context, paying], task) ??
       (await this.#delegate(subagent, parent, paying.forChild(subagent, parentRunId), task));
@@ -82,6 +91,11 @@ export class SubagentRunner {
       context.ledger.recordSteps(paying.ledger.steps - steps);
       context.ledger.recordCost(paying.ledger.costUsd - costUsd);
       if (paying.ledger.unmeteredRuns > unmeteredRuns) context.ledger.recordCost(null);
+      const { inputTokens, outputTokens } = paying.ledger.usage;
+      context.ledger.recordUsage({
+        inputTokens: inputTokens - usage.inputTokens,
+        outputTokens: outputTokens - usage.outputTokens,
+      });
     }
     return { subagent: subagent.name, parentRunId, ...verdict, toToolResult: () => told };
   }
@@ -101,7 +115,7 @@ export class SubagentRunner {
       await child.hold('turn', () => {}, lockTtlSeconds, 0);
       entered = true;
       // A new task would close the waiting calls, and discard what a person has said of them.
-      const status = await turnStatus(child.thread(), null);
+      const status = await turnStatus(child.thread(), null, child.readCancels);
       if (status.state === 'parkedElsewhere') throw HarnessError.parkedElsewhere(status.id);
       if (status.state === 'waiting' || ('hasApproved' in status && status.hasApproved)) {
         return notRun(subagent, 'denied', 'its last task is waiting for approval');
@@ -109,7 +123,7 @@ export class SubagentRunner {
       // These are stored, because a parked child is resumed on its own session, with no parent at hand.
       const { provider, model } = await modelForChild(subagent, parent, setup);
       await Promise.all([child.usingMode(subagent.mode), child.usingProvider(provider), child.usingModel(model)]);
-      return this.#runtime.send(child, task, undefined, context).then(
+      return this.#runtime.send(child, task, { context, signal: enclosingCallSignal() }).then(
         (response) => ran(subagent, response),
         (error: unknown) => failed(subagent, error),
       );

@@ -1,15 +1,19 @@
 import { HarnessError } from '../errors.js';
 import type { ToolEnd, ToolRun } from '../internal/protocol.js';
+import type { JsonObject } from '../json.js';
 import type { AgentMode } from './modes.js';
 import type { Session } from '../session/session.js';
 import type { AgentSetup } from './runtime-options.js';
 import { checkMayComplete, COMPLETION_TOOL } from './tools/completion-gate.js';
+import { STOPPED, unlessStopped } from './stopper.js';
+import { timeoutSignal } from './timeout.js';
 import { checkGates } from './tools/gates.js';
 import { whileReadOnly } from './tools/read-only-session.js';
-import { withRefusalMark } from './tools/refusals.js';
+import { inCallScope } from './tools/call-scope.js';
 import { agentOf } from './tools/registration.js';
 import type { HarnessTool } from './tools/registry.js';
 import { returnedText, thrownText } from './tools/result-text.js';
+import type { ToolContext } from './tools/tool.js';
 
 export interface EffectiveTool {
   name: string;
@@ -80,21 +84,26 @@ export class Toolbox {
     return HarnessError.toolNotAvailable(call.name, this.names);
   }
 
-  /** Never rejects, since every call must get a result. */
-  async run(call: ToolRun): Promise<CallOutcome> {
+  /** `args` are the call's, as the tool's parameters have converted them. Never rejects: every call must get a result. */
+  async run(call: ToolRun, args: JsonObject, turn: Omit<ToolContext, 'callId'>): Promise<CallOutcome> {
     const tool = this.find(call.name);
     if (tool === undefined) return { end: 'notOffered', failure: this.notAvailable(call) };
-    const mark = { isRefused: false };
-    let returned: unknown;
+    const timeout = tool.timeoutSeconds === undefined ? undefined : timeoutSignal(tool.timeoutSeconds, turn.signal);
+    const signal = timeout?.signal ?? turn.signal;
+    const scope = { isRefused: false, signal };
+    const handle = (): unknown => tool.handle(args, { ...turn, signal, callId: call.id });
     try {
-      returned = await withRefusalMark(mark, () => tool.handle(call.arguments));
+      const returned = await inCallScope(scope, () => unlessStopped(signal, handle));
+      if (returned === STOPPED) return { end: 'interrupted' };
+      return { end: { returned: returnedText(returned) }, isRefused: scope.isRefused };
     } catch (error) {
       if (error instanceof HarnessError && error.code === 'call_not_authorized') {
         return { end: 'unauthorized', failure: error };
       }
-      return { end: { threw: thrownText(error) }, ...mark };
+      return { end: { threw: thrownText(error) }, isRefused: scope.isRefused };
+    } finally {
+      timeout?.clear();
     }
-    return { end: { returned: returnedText(returned) }, ...mark };
   }
 }
 

@@ -2,7 +2,7 @@
 import { RunBudget, RunLedger } from '../budget.js';
 import { engineOf } from '../internal/engine-of.js';
 import type { StoredNotes, TurnSpending, TurnTerms } from '../internal/protocol.js';
-import type { JsonObject } from '../json.js';
+import { stringify, type JsonObject } from '../json.js';
 import type { Session } from '../session/session.js';
 import { RunContext } from './run-context.js';
 
@@ -18,7 +18,11 @@ export function swapNotes(session: Session, ifRevision: number, notes: JsonObjec
   return engineOf(session.durableStore).edit(session.keyOfPart('turn'), operation);
 }
 
-export function termsOf(settings: TurnSettings, context: RunContext): TurnTerms {
+export function termsOf(
+  settings: TurnSettings,
+  context: RunContext,
+  schema: Readonly<JsonObject> | undefined,
+): TurnTerms {
   const { budget, parentRunId } = context;
   return {
     step: '',
@@ -33,6 +37,7 @@ export function termsOf(settings: TurnSettings, context: RunContext): TurnTerms 
       max_output_tokens_per_call: budget.maxOutputTokensPerCall ?? null,
     },
     spent: spendingOf(context.ledger),
+    schema: schema === undefined ? null : stringify(schema),
   };
 }
 
@@ -43,6 +48,8 @@ export function spendingOf(ledger: RunLedger): TurnSpending {
     cost_usd: Math.min(ledger.costUsd, Number.MAX_VALUE),
     unmetered: ledger.unmeteredRuns,
     seconds: Math.max(0, Math.min(ledger.elapsedSeconds(), Number.MAX_VALUE)),
+    input_tokens: ledger.usage.inputTokens,
+    output_tokens: ledger.usage.outputTokens,
   };
 }
 
@@ -66,4 +73,8 @@ export function carryOver(ledger: RunLedger, steps: number, spent: TurnSpending 
   ledger.recordSteps(Math.max(steps, spent?.steps ?? 0) - ledger.steps);
   ledger.recordCost((spent?.cost_usd ?? 0) - ledger.costUsd);
   if (spent?.unmetered && ledger.unmeteredRuns === 0) ledger.recordCost(null);
+  ledger.recordUsage({
+    inputTokens: (spent?.input_tokens ?? 0) - ledger.usage.inputTokens,
+    outputTokens: (spent?.output_tokens ?? 0) - ledger.usage.outputTokens,
+  });
 }

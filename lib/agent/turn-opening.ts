@@ -1,14 +1,25 @@
 // What a `send` reads and settles before it writes anything: the thread, the mode and the budget.
 import { RunBudget } from '../budget.js';
 import { HarnessError } from '../errors.js';
-import type { Keep, LastRun, StoredNotes, TurnOpening, TurnStart, TurnTerms } from '../internal/protocol.js';
+import type {
+  Keep,
+  LastRun,
+  Protocol,
+  StoredNotes,
+  TurnOpening,
+  TurnStart,
+  TurnStatus,
+  TurnTerms,
+} from '../internal/protocol.js';
 import { stringify, type JsonObject } from '../json.js';
 import type { RunState, Session } from '../session/session.js';
 import { decide } from '../thread/decisions.js';
 import type { ThreadMessage } from '../thread/thread.js';
 import { Conversation } from './conversation.js';
+import { findRepeatedTurn, runIdPrefixOf } from './idempotency.js';
 import type { AgentMode } from './modes.js';
 import { MAX_DEPTH, RunContext } from './run-context.js';
+import { newRunId } from './run-ids.js';
 import type { AgentSetup } from './runtime-options.js';
 import { carryOver, readNotes, restoreContext, termsOf, type TurnSettings } from './turn-notes.js';
 import type { TurnRequest } from './turn-request.js';
@@ -22,6 +33,11 @@ export interface RunIdentity {
 
 export interface OpenedTurn extends RunIdentity {
   answer?: undefined;
+  /** The earlier runs of a turn that is being resumed. */
+  earlierRunIds: readonly string[];
+  schema: Readonly<JsonObject> | undefined;
+  /** The key is kept in the run's id, so the thread must be able to store that. */
+  hasIdempotencyKey: boolean;
   conversation: Conversation;
   mode: AgentMode;
   settings: TurnSettings;
@@ -30,12 +46,13 @@ export interface OpenedTurn extends RunIdentity {
   start: Omit<TurnStart, 'isObserved'>;
 }
 
-/** What an empty prompt finds when there is nothing to resume. */
+/** What an empty prompt finds when there is nothing to resume, and a repeated one when its turn is over. */
 export interface FinishedTurn extends RunIdentity {
   answer: JsonObject;
 }
 
-export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise<OpenedTurn | FinishedTurn> {
+/** Null if the request is optional and the turn cannot go on. */
+export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise<OpenedTurn | FinishedTurn | null> {
   const { modes, protocol } = setup;
   const { session, prompt, attachments } = request;
   const isResume = prompt === '';
@@ -46,15 +63,20 @@ export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise
   // The reducer relies on the notes being read before the thread.
   const notes = isResume || keep !== 'nothing' ? await readNotes(session) : null;
   const conversation = await Conversation.read(session.thread(), protocol);
+  const earlier = findRepeatedTurn(conversation.entries, request);
+  if (earlier === 'unfinished') return openTurn(setup, { ...request, prompt: '', attachments: [], keepsWaiting: true });
+  if (earlier !== undefined) return finishedWith(earlier, request);
+
   const opening = openingOf(conversation.entries, notes, session);
   const entries = conversation.entries.slice(conversation.entries.length - opening.length);
   const lastRun = await session.run();
-  if (isResume && opening.isAnswered) {
-    const runId = entries[0]!.runId ?? newRunId();
-    const context = labelled(treeOf(request) ?? RunContext.root(runId, new RunBudget(0)), request.context);
-    const continuesAfterSeq = lastRun?.id === runId ? lastSeqOf(lastRun) : 0;
-    return { runId, context, continuesAfterSeq, answer: entries[0]!.message };
-  }
+  if (isResume && opening.isAnswered) return request.isOptional ? null : finishedWith(entries[0]!, request);
+
+  const { status, runIds } = opening.standing;
+  const isCancelled = (isResume || hasOpenCalls(status)) && (await session.isAnyCancelled(runIds));
+  if (request.isOptional && (isCancelled || !canGoOn(opening, lastRun, request))) return null;
+  if (isResume && isCancelled) throw HarnessError.runCancelled(runIds.at(-1));
+  if (!isResume && !isCancelled && request.ifParked === 'reject') refuseToClose(status, protocol);
 
   // Another worker may have stored its terms and its prompt between the two reads. Resuming that turn without
   // its terms would drop its gates, so their absence is believed only if the notes still say the same.
@@ -74,7 +96,7 @@ export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise
 
   const continuesRun =
     request.decisions !== undefined && lastRun?.id === opening.parkedRunId && lastRun.status !== 'failed';
-  const runId = continuesRun ? lastRun.id : newRunId();
+  const runId = continuesRun ? lastRun.id : newRunId(runIdPrefixOf(request));
   const context = contextFor(setup, request, resumed, () => RunContext.root(runId, new RunBudget(mode.maxSteps)));
   if (context.tooDeep()) {
     throw HarnessError.runNotPermitted(
@@ -83,6 +105,7 @@ export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise
   }
   if (isResume) carryOver(context.ledger, opening.steps, resumed?.spent);
 
+  const schema = request.schema ?? (resumed?.schema ? (JSON.parse(resumed.schema) as JsonObject) : undefined);
   const start: OpenedTurn['start'] = {
     protocol,
     runId,
@@ -90,19 +113,55 @@ export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise
     attachments,
     entries,
     notes,
-    terms: termsOf(settings, context),
+    terms: termsOf(settings, context, schema),
     keep: resumed ? 'termsAndSpending' : keep,
     maxSteps: Math.min(mode.maxSteps, setup.config.max_steps_ceiling ?? Number.MAX_VALUE),
-    parallel: false,
+    parallel: mode.parallelTools === true,
+    reportsUnknownTools: mode.unknownTools === 'report',
+    keepsWaiting: request.keepsWaiting === true,
+    followsACancel: isCancelled,
     lastRun: lastRun && describeRun(lastRun),
   };
   const continuesAfterSeq = continuesRun ? lastSeqOf(lastRun) : undefined;
   const offered = isResume ? opening.offered : null;
-  return { runId, context, continuesAfterSeq, conversation, mode, settings, offered, start };
+  const earlierRunIds = isResume ? runIds : [];
+  return {
+    runId,
+    context,
+    continuesAfterSeq,
+    earlierRunIds,
+    schema,
+    hasIdempotencyKey: request.idempotencyKey !== undefined,
+    conversation,
+    mode,
+    settings,
+    offered,
+    start,
+  };
 }
 
-function newRunId(): string {
-  return crypto.randomUUID();
+async function finishedWith(answer: ThreadMessage, request: TurnRequest): Promise<FinishedTurn> {
+  const runId = answer.runId ?? newRunId();
+  const lastRun = await request.session.run();
+  const context = labelled(treeOf(request) ?? RunContext.root(runId, new RunBudget(0)), request.context);
+  const continuesAfterSeq = lastRun?.id === runId ? lastSeqOf(lastRun) : 0;
+  return { runId, context, continuesAfterSeq, answer: answer.message };
+}
+
+function hasOpenCalls(status: TurnStatus): boolean {
+  return status.state === 'waiting' || ('hasApproved' in status && status.hasApproved);
+}
+
+function canGoOn({ standing, hasCallsToSettle }: TurnOpening, lastRun: RunState | null, request: TurnRequest): boolean {
+  if (hasCallsToSettle) return true;
+  const isSpent = lastRun?.finish_reason === 'budget_exhausted' && treeOf(request) === undefined;
+  return standing.status.state === 'unfinished' && !isSpent;
+}
+
+function refuseToClose(status: TurnStatus, protocol: Protocol): void {
+  if (status.state === 'waiting') throw HarnessError.approvalPending(status.approvals.map(({ tool }) => tool));
+  // The current protocol runs an approved call before the prompt, and so closes nothing.
+  if (hasOpenCalls(status) && protocol === 'classic') throw HarnessError.approvalPending([]);
 }
 
 function lastSeqOf({ last_seq: seq }: RunState): number {
@@ -160,7 +219,7 @@ function contextFor(
  */
 function whatToKeep(request: TurnRequest, hasOwnMode: boolean): Keep {
   if (treeOf(request) || request.toolNames) return 'termsAndSpending';
-  return hasOwnMode && !request.session.isStateDurable ? 'terms' : 'nothing';
+  return request.schema || (hasOwnMode && !request.session.isStateDurable) ? 'terms' : 'nothing';
 }
 
 /** A finished turn ends in one message, so the rules are first shown only that one. */

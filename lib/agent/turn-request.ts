@@ -1,4 +1,5 @@
 // What a caller asks of a turn, checked before anything is locked or written.
+import { HarnessError } from '../errors.js';
 import * as check from '../internal/arguments.js';
 import type { Decision } from '../internal/protocol.js';
 import * as wiring from '../internal/wiring.js';
@@ -6,45 +7,85 @@ import type { JsonObject } from '../json.js';
 import type { Session } from '../session/session.js';
 import { admitAttachments } from './attachments.js';
 import type { RunContext } from './run-context.js';
-import type { StepSink } from './steps/stream.js';
+import type { StepQueue } from './steps/stream.js';
 
-export interface TurnOptions {
+export interface ResumeOptions {
+  /** Narrows the mode's tools. */
   toolNames?: readonly string[];
+  /** The turn's budget and labels. */
   context?: RunContext;
-  attachments?: readonly unknown[];
+  /** Cancels the turn, as `session.cancel()` does. */
+  signal?: AbortSignal;
 }
 
+export interface TurnOptions extends ResumeOptions {
+  attachments?: readonly unknown[];
+  /** A repeat of the prompt under this key stores nothing new. It resumes the same turn, or returns its answer. */
+  idempotencyKey?: string;
+  /** What a prompt does to calls that wait for a person: closes them, the default, or fails with `approval_pending`. */
+  ifParked?: 'close' | 'reject';
+}
+
+/** The arguments that follow a prompt: an object of options, or three of those options in upstream's order. */
+export type TurnArguments = [
+  options?: TurnOptions | readonly string[],
+  context?: RunContext,
+  attachments?: readonly unknown[],
+];
+
 /** @internal */
-export interface TurnRequest {
+export interface TurnRequest extends Omit<TurnOptions, 'attachments'> {
   session: Session;
   /** Empty for a resume. */
   prompt: string;
-  toolNames: readonly string[] | undefined;
-  context: RunContext | undefined;
   attachments: JsonObject[];
   /** What the answer must fit. */
   schema?: Readonly<JsonObject>;
   /** To be stored before the turn is resumed. */
   decisions?: Decision[];
   /** Present if the turn is streamed. */
-  sink?: StepSink;
+  queue?: StepQueue;
+  /** The resume leaves unanswered calls waiting, whatever the protocol. */
+  keepsWaiting?: boolean;
+  /** The resume does nothing if the turn cannot go on. */
+  isOptional?: boolean;
 }
 
 /** @internal */
-export function requestOf(session: Session, prompt: string, options: TurnOptions): TurnRequest {
-  const { toolNames, context, attachments } = options;
+export const RESUME_OPTIONS = ['toolNames', 'context', 'signal'];
+const TURN_OPTIONS = [...RESUME_OPTIONS, 'attachments', 'idempotencyKey', 'ifParked'];
+
+/** @internal */
+export function requestOf(session: Session, prompt: string, rest: TurnArguments, known = TURN_OPTIONS): TurnRequest {
   wiring.part('session', session);
+  check.text('prompt', prompt);
+  const { toolNames, context, attachments, signal, idempotencyKey, ifParked } = optionsIn(rest, known);
   wiring.optionalPart('context', context);
+  wiring.optionalPart('signal', signal);
+  if (!['close', 'reject'].includes(ifParked ?? 'close'))
+    throw check.mustBe('ifParked', "'close' or 'reject'", ifParked);
+  if (idempotencyKey !== undefined && (typeof idempotencyKey !== 'string' || idempotencyKey === '')) {
+    throw check.mustBe('idempotencyKey', 'some text', idempotencyKey);
+  }
   return {
     session,
-    prompt: check.text('prompt', prompt),
+    prompt,
     toolNames: (toolNames ?? null) === null ? undefined : check.list('toolNames', toolNames, check.text),
     context: context ?? undefined,
     attachments: admitAttachments(prompt, attachments ?? []),
+    signal: signal ?? undefined,
+    idempotencyKey,
+    ifParked,
   };
 }
 
-/** @internal */
-export function checkSchema(schema: unknown): JsonObject {
-  return check.object('schema', schema);
+function optionsIn([first, context, attachments]: TurnArguments, known: readonly string[]): TurnOptions {
+  if (typeof first !== 'object' || first === null || Symbol.iterator in first) {
+    return { toolNames: first as readonly string[] | undefined, context, attachments };
+  }
+  if (context !== undefined || attachments !== undefined) {
+    throw HarnessError.invalidArgument('nothing can follow an object of options; put context and attachments in it');
+  }
+  check.knownOptions('options', first, known);
+  return first;
 }

@@ -3,67 +3,51 @@
 import { codeOf } from '../describe.js';
 import { HarnessError } from '../errors.js';
 import { addon, type TurnReducer } from '../internal/addon.js';
-import { verifySessionLocks } from '../internal/held-locks.js';
 import { unwrap } from '../internal/outcome.js';
-import type {
-  Gate,
-  ToolEnd,
-  ToolRun,
-  TurnEffect,
-  TurnEvent,
-  TurnFailure,
-  TurnInput,
-  TurnOutput,
-} from '../internal/protocol.js';
+import type { TurnEffect, TurnEvent, TurnFailure, TurnInput, TurnOutput } from '../internal/protocol.js';
 import { stringify, type JsonObject } from '../json.js';
+import type { Session } from '../session/session.js';
 import type { ThreadMessage } from '../thread/thread.js';
-import { readResponse } from './llm.js';
+import { askModel } from './ask-model.js';
+import { Calls } from './calls.js';
 import type { RunReporter } from './run-reporter.js';
 import type { AgentSetup } from './runtime-options.js';
-import { Toolbox } from './toolbox.js';
+import type { Stopper } from './stopper.js';
 import type { ToolPolicy } from './tools/policy.js';
 import { shortenedText } from './tools/result-text.js';
 import { readNotes, spendingOf, swapNotes } from './turn-notes.js';
 import type { OpenedTurn } from './turn-opening.js';
-import type { TurnRequest } from './turn-request.js';
 
 export type Ending = Extract<TurnEffect, { do: 'park' | 'finish' }>;
 
 type Work = Exclude<TurnEffect, { do: 'park' | 'finish' | 'fail' }>;
 
+/** Everything that one run is made of. */
+export interface RunParts {
+  setup: AgentSetup;
+  session: Session;
+  opened: OpenedTurn;
+  reporter: RunReporter;
+  stopper: Stopper;
+  /** The tool policy as it is at that moment, if the runtime has ever been given one. */
+  policy(): ToolPolicy | undefined;
+}
+
 /** One `send`, under the session's lock. */
 export class Turn {
-  /** The names of the tools that were run, in order. */
-  readonly toolCalls: string[] = [];
-  readonly #setup: AgentSetup;
-  readonly #request: TurnRequest;
-  readonly #opened: OpenedTurn;
-  readonly #reporter: RunReporter;
-  readonly #policy: () => ToolPolicy | undefined;
+  readonly #parts: RunParts;
   readonly #reducer: TurnReducer;
-  /** The calls that have started, by index, until the reducer has been told of their end. */
-  readonly #running = new Map<number, Promise<Extract<TurnEvent, { toolEnded: unknown }>>>();
-  /** What this turn's tools have returned or thrown. */
-  readonly #resultTexts = new Set<string>();
-  /** The calls that ran and marked themselves as refused, by index, until they have been reported. */
-  readonly #refusedCalls = new Set<number>();
-  #toolbox = Toolbox.EMPTY;
-  /** What the turn rejects with, if the reducer fails it for a call that was refused. */
-  #refusal: unknown;
+  readonly #calls: Calls;
 
-  constructor(
-    setup: AgentSetup,
-    request: TurnRequest,
-    opened: OpenedTurn,
-    reporter: RunReporter,
-    policy: () => ToolPolicy | undefined,
-  ) {
-    this.#setup = setup;
-    this.#request = request;
-    this.#opened = opened;
-    this.#reporter = reporter;
-    this.#policy = policy;
-    this.#reducer = new addon.TurnReducer(stringify({ ...opened.start, isObserved: reporter.wantsCalls }));
+  constructor(parts: RunParts) {
+    this.#parts = parts;
+    this.#calls = new Calls(parts);
+    this.#reducer = new addon.TurnReducer(stringify({ ...parts.opened.start, isObserved: parts.reporter.wantsCalls }));
+  }
+
+  /** The names of the tools that were run, in order. */
+  get toolCalls(): string[] {
+    return this.#calls.names;
   }
 
   async run(): Promise<Ending> {
@@ -84,31 +68,35 @@ export class Turn {
   }
 
   #tell(event: TurnEvent): TurnEffect {
-    const { ledger, budget, cancelReason } = this.#opened.context;
+    const { ledger, budget } = this.#parts.opened.context;
+    const { stop } = this.#parts.stopper;
+    if (stop?.why === 'failure' && event !== 'threw') throw stop.error;
+    const stopReason = stop?.why === 'limit' ? stop.reason : null;
+    const cancelReason = stop?.why === 'cancel' ? 'cancelled' : (stopReason ?? this.#parts.opened.context.cancelReason);
     const exhaustion = ledger.exhaustion(budget);
     const input: TurnInput = {
       event,
       spent: spendingOf(ledger),
       cancelReason: cancelReason === null ? null : String(cancelReason),
       exhaustion: exhaustion === null ? null : String(exhaustion),
+      isPaused: stop?.why === 'drain',
     };
     const output = this.#reducer.handle(stringify(input));
-    const { notices, effect }: TurnOutput = unwrap(output, this.#request.session.keyOfPart('turn'));
-    for (const notice of notices) {
-      const tool = this.#toolbox.find(notice.call.name);
-      if (notice.is === 'made') this.#reporter.callMade(notice.call, tool);
-      else this.#reporter.callEnded(notice, tool, this.#refusedCalls.delete(notice.call.index));
-    }
+    const { notices, effect }: TurnOutput = unwrap(output, this.#parts.session.keyOfPart('turn'));
+    for (const notice of notices) this.#calls.report(notice);
     return effect;
   }
 
   async #perform(effect: Work): Promise<TurnEvent> {
-    const { session } = this.#request;
-    const { conversation } = this.#opened;
+    const { session } = this.#parts;
+    const { conversation } = this.#parts.opened;
     switch (effect.do) {
       case 'append': {
         const added = await this.#append(effect);
         if (added === null) return 'refused';
+        if (this.#parts.opened.hasIdempotencyKey && added[0]!.runId === null) {
+          throw HarnessError.storeRefused('an idempotencyKey needs the run_id column of harness_thread_messages');
+        }
         return {
           written: added.map((entry) => ({
             position: entry.position,
@@ -128,100 +116,41 @@ export class Turn {
       case 'recall':
         return { recalled: conversation.entries };
       case 'openTools':
-        return this.#openTools();
+        return this.#calls.openTools();
       case 'askModel':
-        return this.#askModel();
+        return askModel(this.#parts, this.#calls);
       case 'runTools':
-        return this.#runTools(effect.calls);
+        return this.#calls.run(effect.calls);
     }
   }
 
   /** A tool that has run must get a result, so one that is too large for the store is recorded shortened. */
   async #append(effect: Extract<TurnEffect, { do: 'append' }>): Promise<ThreadMessage[] | null> {
     const { ifLast, rows } = effect;
-    const marked = effect.marked || (effect.parks && this.#request.session.thread().isVisibleToPhp);
-    const { conversation } = this.#opened;
+    const marked = effect.marked || (effect.parks && this.#parts.session.thread().isVisibleToPhp);
+    const { conversation } = this.#parts.opened;
     try {
-      return await conversation.append(ifLast, rows, this.#opened.runId, marked);
+      return await conversation.append(ifLast, rows, this.#parts.opened.runId, marked);
     } catch (error) {
-      if (codeOf(error) !== 'limit_exceeded' || this.#resultTexts.size === 0) throw error;
+      if (codeOf(error) !== 'limit_exceeded' || this.#calls.resultTexts.size === 0) throw error;
       const shorten = (_name: string, value: unknown): unknown =>
-        typeof value === 'string' && this.#resultTexts.has(value) ? shortenedText(value) : value;
+        typeof value === 'string' && this.#calls.resultTexts.has(value) ? shortenedText(value) : value;
       const shortened = JSON.parse(stringify(rows), shorten) as JsonObject[];
-      return conversation.append(ifLast, shortened, this.#opened.runId, marked);
+      return conversation.append(ifLast, shortened, this.#parts.opened.runId, marked);
     }
-  }
-
-  async #openTools(): Promise<TurnEvent> {
-    const { mode, settings, offered } = this.#opened;
-    const toolbox = await Toolbox.open(this.#setup, this.#request.session, mode, settings.tools);
-    this.#toolbox = offered === null ? toolbox : toolbox.only(offered);
-    return { toolsOpened: this.#toolbox.names };
-  }
-
-  async #askModel(): Promise<TurnEvent> {
-    const { conversation, mode, settings, context } = this.#opened;
-    const { client } = this.#setup;
-    const { schema } = this.#request;
-    const maxOutputTokens = context.budget.maxOutputTokensPerCall ?? null;
-    this.#reporter.steps?.modelAsked();
-    const response = await client({
-      systemPrompt: mode.systemPrompt,
-      messages: conversation.forModel(),
-      tools: [...this.#toolbox.offered],
-      provider: settings.provider,
-      model: settings.model,
-      providerOptions: mode.providerOptions ?? {},
-      ...(maxOutputTokens === null ? undefined : { maxOutputTokens }),
-      ...(schema === undefined ? undefined : { schema }),
-    });
-    context.ledger.recordSteps(1);
-    context.ledger.recordCost(response?.costUsd ?? null);
-    const modelAnswered = readResponse(response, (tool) => this.#gateOf(tool), schema !== undefined);
-    this.#reporter.steps?.modelAnswered(modelAnswered.text, modelAnswered.additionalContent?.thinking);
-    return { modelAnswered };
-  }
-
-  #gateOf(name: string): Gate {
-    if (!this.#toolbox.isGated(name)) return 'none';
-    const tool = this.#toolbox.find(name);
-    return tool !== undefined && this.#policy()?.allows(tool) ? 'waived' : 'closed';
-  }
-
-  async #runTools(calls: ToolRun[]): Promise<TurnEvent> {
-    if (calls.length > 0) verifySessionLocks();
-    for (const call of calls) {
-      const ended = this.#runTool(call).then((end) => ({ toolEnded: { index: call.index, end } }));
-      this.#running.set(call.index, ended);
-    }
-    const first = await Promise.race(this.#running.values());
-    this.#running.delete(first.toolEnded.index);
-    return first;
-  }
-
-  async #runTool(call: ToolRun): Promise<ToolEnd> {
-    // The policy may have been replaced since the model answered, and a revocation holds at once.
-    const gate = call.isGated ? undefined : this.#gateOf(call.name);
-    if (gate === 'closed') return 'revoked';
-    if (gate !== 'none') this.#reporter.callAllowed(call, this.#toolbox.find(call.name));
-
-    this.toolCalls.push(call.name);
-    const { end, failure, isRefused } = await this.#toolbox.run(call);
-    if (failure !== undefined) this.#refusal = failure;
-    if (isRefused) this.#refusedCalls.add(call.index);
-    if (typeof end === 'object') this.#resultTexts.add('returned' in end ? end.returned : end.threw);
-    return end;
   }
 
   #errorFor(failure: TurnFailure): unknown {
-    const key = this.#request.session.key();
+    const key = this.#parts.session.key();
     switch (failure.why) {
       case 'unknownTool':
-        return this.#toolbox.notAvailable(failure);
+        return this.#calls.toolbox.notAvailable(failure);
       case 'modelFailed':
         return HarnessError.modelStepFailed(failure.finishReason);
       case 'thrown':
-        return this.#refusal;
+        return this.#calls.refusal;
+      case 'paused':
+        return HarnessError.runtimeDraining();
       case 'overtaken':
         return HarnessError.turnConflict(key, 'another worker has taken it on');
       case 'cleared':

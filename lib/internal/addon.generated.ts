@@ -87,6 +87,12 @@ export declare class Pages {
   take(): JsText | null;
 }
 
+/** A tool's JSON Schema, compiled once. A schema that cannot be used is reported by `problems`. */
+export declare class ParameterChecker {
+  constructor(schema: string);
+  problems(json: string): Outcome;
+}
+
 export interface ParsedKey {
   session: string;
   typeDigest: string;

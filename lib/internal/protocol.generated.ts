@@ -36,6 +36,10 @@ export type Answered = {
   ifLast: string;
   marked: boolean;
   /**
+   * Those of the turn that the answers are for.
+   */
+  runIds: Array<string>;
+  /**
    * For each answer, why it is refused, or null.
    */
   refusals: Array<string | null>;
@@ -82,7 +86,15 @@ export type CoreError =
   | { code: 'evicting_server'; policy: string }
   | { code: 'io'; syscall: string; path: string };
 
-export type Decision = { approvalId: string; approved: boolean; reason: string | null };
+export type Decision = {
+  approvalId: string;
+  approved: boolean;
+  reason: string | null;
+  /**
+   * Who gave the answer, in the application's words. It is written and never read.
+   */
+  by?: string | null;
+};
 
 export type Entry = {
   form: Form;
@@ -230,6 +242,7 @@ export type Refusal =
   | 'abandoned'
   | 'unknownTool'
   | 'badArguments'
+  | 'invalidArguments'
   | 'sharedId'
   | 'modelFailed'
   | 'cutShort'
@@ -241,7 +254,17 @@ export type Refusal =
  */
 export type Resource = { slot: 'ephemeral' | 'durable'; kind: 'state' | 'lock' | 'tasks' | 'thread'; key: string };
 
-export type ResponseCall = { id: string; name: string; arguments: JsonValue; providerState: JsonObject; gate: Gate };
+export type ResponseCall = {
+  id: string;
+  name: string;
+  arguments: JsonValue;
+  providerState: JsonObject;
+  gate: Gate;
+  /**
+   * Why its arguments do not fit the tool's parameters.
+   */
+  problem: string | null;
+};
 
 export type SessionOperation =
   | 'get'
@@ -250,6 +273,7 @@ export type SessionOperation =
   | { beginRun: { run: JsonObject } }
   | { finishRun: { id: string; status: string; details: JsonObject } }
   | { amendRun: { id: string; details: JsonObject } }
+  | { cancelRuns: { ids: Array<string> } }
   | { capability: { name: string } }
   | { setCapability: { name: string; state: JsonObject } }
   | { forgetCapability: { name: string } }
@@ -315,7 +339,13 @@ export type ThreadOperation =
 export type ThreadRows = { address: Address; messages: number };
 
 export type ToolEnd =
-  { returned: string } | { threw: string } | 'interrupted' | 'notOffered' | 'unauthorized' | 'revoked';
+  | { returned: string }
+  | { threw: string }
+  | 'interrupted'
+  | 'notOffered'
+  | 'unauthorized'
+  | 'revoked'
+  | { invalid: string };
 
 export type ToolRun = {
   index: number;
@@ -369,6 +399,7 @@ export type TurnEvent =
   | { recalled: Array<ConversationEntry> }
   | { toolsOpened: Array<string> }
   | { modelAnswered: ModelResponse }
+  | 'modelAbandoned'
   | { toolEnded: { index: number; end: ToolEnd } }
   | 'threw';
 
@@ -377,7 +408,8 @@ export type TurnFailure =
   | { why: 'modelFailed'; finishReason: string }
   | { why: 'thrown' }
   | { why: 'overtaken' }
-  | { why: 'cleared' };
+  | { why: 'cleared' }
+  | { why: 'paused' };
 
 /**
  * An event, with the state of the run's ledger. Subagents and cancels change that at any time.
@@ -390,6 +422,10 @@ export type TurnInput = {
    * Why the budget allows no further step.
    */
   exhaustion: string | null;
+  /**
+   * The process is shutting down. Nothing more is to start, and another worker must be able to go on.
+   */
+  isPaused: boolean;
 };
 
 export type TurnNotice =
@@ -421,6 +457,11 @@ export type TurnOpening = {
    * There is nothing to resume, and the first of the entries is the last turn's answer.
    */
   isAnswered: boolean;
+  standing: TurnStanding;
+  /**
+   * Some call has no result, and a resume would give it one without waiting for anybody.
+   */
+  hasCallsToSettle: boolean;
 };
 
 export type TurnOutput = {
@@ -431,7 +472,22 @@ export type TurnOutput = {
   effect: TurnEffect;
 };
 
-export type TurnSpending = { steps: number; cost_usd: number; unmetered: number; seconds: number };
+export type TurnSpending = {
+  steps: number;
+  cost_usd: number;
+  unmetered: number;
+  seconds: number;
+  input_tokens: number;
+  output_tokens: number;
+};
+
+export type TurnStanding = {
+  status: TurnStatus;
+  /**
+   * The status holds only if none of these runs has been cancelled.
+   */
+  runIds: Array<string>;
+};
 
 export type TurnStart = {
   protocol: Protocol;
@@ -462,6 +518,18 @@ export type TurnStart = {
    * Whether a step's calls may run together.
    */
   parallel: boolean;
+  /**
+   * Whether the model is told of a call to a tool that is not offered. Otherwise the turn fails.
+   */
+  reportsUnknownTools: boolean;
+  /**
+   * A resume leaves unanswered calls waiting, whatever the protocol.
+   */
+  keepsWaiting: boolean;
+  /**
+   * The turn before this prompt was cancelled, so none of its calls may run.
+   */
+  followsACancel: boolean;
   lastRun: LastRun | null;
   /**
    * Whether anyone wants to hear of the calls that are made and how they end.
@@ -490,6 +558,10 @@ export type TurnTerms = {
   depth: number;
   budget: TurnBudget;
   spent: TurnSpending;
+  /**
+   * The JSON of a structured turn's schema.
+   */
+  schema?: string | null;
 };
 
 /**

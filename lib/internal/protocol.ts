@@ -23,6 +23,7 @@ interface SessionAnswers {
   beginRun: JsonObject;
   finishRun: JsonObject;
   amendRun: JsonObject;
+  cancelRuns: JsonObject;
   capability: JsonObject | null;
   setCapability: null;
   forgetCapability: null;
@@ -70,7 +71,7 @@ interface IndexAnswers {
 
 interface QuestionAnswers {
   opening: Rust.TurnOpening | null;
-  status: Rust.TurnStatus | null;
+  status: Rust.TurnStanding | null;
   answers: Rust.Answered | null;
   views: Rust.ViewItem[][];
   arguments: JsonObject | null;

@@ -12,9 +12,11 @@ import { checkLock, LOCK_TTL_SECONDS, LOCK_WAIT_SECONDS } from '../internal/stor
 import { isJsonObject, type JsonObject } from '../json.js';
 import type { SessionStore } from '../session-store.js';
 import { StoreTaskSource, type StoreTaskSourceOptions } from '../tasks/store-task-source.js';
-import { pendingApprovalsIn, type PendingApproval } from '../thread/approvals.js';
+import { pendingApprovalsIn, turnStanding, type PendingApproval } from '../thread/approvals.js';
+import { isAnyCancelled, type ReadCancels } from '../thread/cancels.js';
 import { Thread } from '../thread/thread.js';
 import { IndexedOwnership } from './indexed-ownership.js';
+import { runsToCancel, type CancelOutcome } from './cancel.js';
 import { OwnedStore } from './owned-store.js';
 import { ownershipOf, UNOWNED, type Ownership } from './ownership.js';
 import { checkActor, checkParticipant, ParticipantRef, type Participant } from './participant.js';
@@ -26,7 +28,7 @@ export type { Participant };
 
 export interface RunState extends JsonObject {
   id: string;
-  status: 'running' | 'completed' | 'failed';
+  status: 'running' | 'completed' | 'failed' | 'cancelled';
   mode?: string;
   provider?: string;
   model?: string;
@@ -199,7 +201,42 @@ export class Session {
 
   /** The calls that wait for a person, oldest first. Takes no lock. */
   pendingApprovals(): Promise<PendingApproval[]> {
-    return pendingApprovalsIn(this.thread());
+    return pendingApprovalsIn(this.thread(), this.readCancels);
+  }
+
+  /**
+   * Ends the unfinished turn, in whichever process it is running. A turn that waits for approval is over too, and its
+   * calls never run. With `runId`, nothing happens unless that run is part of the turn.
+   */
+  async cancel(runId?: string): Promise<CancelOutcome> {
+    if (runId !== undefined) check.text('runId', runId);
+    this.#state = null;
+    const [run, standing] = await Promise.all([this.run(), turnStanding(this.thread(), null)]);
+    const ids = runsToCancel(run, standing, runId);
+    if (ids.length === 0) return run === null && (await this.thread().count()) === 0 ? 'no-turn' : 'not-running';
+
+    // A run that is alive records its own end, which may still be an answer.
+    const isAlive = await isSessionLocked({ key: this.key(), ...this.#slots });
+    if (!isAlive && (await this.isAnyCancelled(ids))) return 'not-running';
+    await this.markCancelled(ids, !isAlive && run?.status === 'running' ? run.id : undefined);
+    return 'ok';
+  }
+
+  /** Lists the runs as cancelled, and then records that as the end of `endedId`. @internal */
+  async markCancelled(ids: string[], endedId: string | undefined): Promise<void> {
+    await engineOf(this.#ownedDurable).edit(this.keyOfPart('cancel'), { session: { cancelRuns: { ids } } });
+    if (endedId === undefined) return;
+    await this.#editState({ finishRun: { id: endedId, status: 'cancelled', details: { failure: 'cancelled' } } });
+  }
+
+  /** @internal */
+  isAnyCancelled(runIds: readonly string[]): Promise<boolean> {
+    return isAnyCancelled(runIds, this.readCancels);
+  }
+
+  /** @internal */
+  get readCancels(): ReadCancels {
+    return () => this.#ownedDurable.get(this.keyOfPart('cancel'));
   }
 
   /** Whether a turn is unfinished, and what it needs. Read afresh each time; it never waits for the session's lock. */
@@ -215,6 +252,7 @@ export class Session {
     return statusOf(await readTraces(), {
       readTraces,
       readNotes: () => durable.getChecked(this.keyOfPart('turn')),
+      readCancels: this.readCancels,
       isLocked: () => isSessionLocked({ key: this.key(), ...this.#slots }),
       thread: () => this.thread(),
     });

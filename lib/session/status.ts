@@ -2,6 +2,7 @@
 // where the ephemeral slot is in memory there is none.
 import type { JsonObject } from '../json.js';
 import { endsTurn, turnStatus } from '../thread/approvals.js';
+import type { ReadCancels } from '../thread/cancels.js';
 import type { Thread } from '../thread/thread.js';
 import type { ThreadEntry } from '../internal/protocol.js';
 
@@ -9,7 +10,7 @@ import type { ThreadEntry } from '../internal/protocol.js';
 export const STATUSES: readonly SessionStatus[] = ['idle', 'working', 'waiting', 'answered', 'abandoned', 'failed'];
 
 /**
- * - `idle`: no turn is unfinished.
+ * - `idle`: no turn is unfinished, or it was cancelled.
  * - `working`: a turn is unfinished, and its lock is held.
  * - `waiting`: a tool call needs a person's approval.
  * - `answered`: the approvals are answered, and nobody has resumed the turn.
@@ -30,6 +31,7 @@ export interface StatusSources {
   isLocked(): Promise<boolean>;
   thread(): Thread;
   readNotes(): Promise<JsonObject | null>;
+  readCancels: ReadCancels;
 }
 
 /** @internal */
@@ -39,7 +41,8 @@ export async function statusOf(traces: Traces, sources: StatusSources): Promise<
   if ((last === undefined || endsTurn(last.message)) && run?.status !== 'running') return atRest;
 
   if (await sources.isLocked()) return 'working';
-  const turn = await turnStatus(sources.thread(), await sources.readNotes());
+  const turn = await turnStatus(sources.thread(), await sources.readNotes(), sources.readCancels);
+  if (turn.state === 'cancelled') return 'idle';
   // A parked run stays `running` until it is resumed.
   if (turn.state === 'waiting' || turn.state === 'parkedElsewhere') return 'waiting';
   if (turn.state === 'answered') return 'answered';

@@ -1,7 +1,8 @@
 // Where a thread's last turn stands, and the calls in it that wait for a person.
 import { HarnessError } from '../errors.js';
-import type { TurnStatus, WaitingCall } from '../internal/protocol.js';
+import type { TurnStanding, TurnStatus, WaitingCall } from '../internal/protocol.js';
 import type { JsonObject } from '../json.js';
+import { isAnyCancelled, type ReadCancels } from './cancels.js';
 import { askOfTail, decide } from './decisions.js';
 import type { Thread } from './thread.js';
 
@@ -13,15 +14,28 @@ export interface PendingApproval {
   arguments: JsonObject;
 }
 
-/** `notes` is the payload of the session's `turn` key. Without it, a call that has started looks only answered. @internal */
-export function turnStatus(thread: Thread, notes: JsonObject | null): Promise<TurnStatus> {
+/**
+ * `notes` is the payload of the session's `turn` key. Without it, a call that has started looks only answered.
+ * @internal
+ */
+export async function turnStatus(
+  thread: Thread,
+  notes: JsonObject | null,
+  readCancels: ReadCancels,
+): Promise<TurnStatus | { state: 'cancelled' }> {
+  const { status, runIds } = await turnStanding(thread, notes);
+  return (await isAnyCancelled(runIds, readCancels)) ? { state: 'cancelled' } : status;
+}
+
+/** @internal */
+export function turnStanding(thread: Thread, notes: JsonObject | null): Promise<TurnStanding> {
   return askOfTail(thread, (window) => decide({ status: { window, notes } }));
 }
 
 /** Whether a thread whose last message is this one has nothing unfinished, which saves reading more of it. @internal */
 export function endsTurn(message: JsonObject): boolean {
   const window = { entries: [{ position: 0, message, recordedAt: '' }], isWhole: false };
-  return decide({ status: { window, notes: null } })?.state === 'finished';
+  return decide({ status: { window, notes: null } })?.status.state === 'finished';
 }
 
 /** @internal */
@@ -32,8 +46,8 @@ export function toApproval({ id, toolCallId, tool, arguments: args }: WaitingCal
 }
 
 /** @internal */
-export async function pendingApprovalsIn(thread: Thread): Promise<PendingApproval[]> {
-  const status = await turnStatus(thread, null);
+export async function pendingApprovalsIn(thread: Thread, readCancels: ReadCancels): Promise<PendingApproval[]> {
+  const status = await turnStatus(thread, null, readCancels);
   if (status.state === 'parkedElsewhere') throw HarnessError.parkedElsewhere(status.id);
   return status.state === 'waiting' ? status.approvals.map(toApproval) : [];
 }

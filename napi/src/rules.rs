@@ -1,6 +1,7 @@
 //! The rules, for stores that live in JavaScript.
 
 use napi_derive::napi;
+use prism_harness::rules::parameters::Parameters;
 use prism_harness::rules::thread::Transcript;
 use prism_harness::rules::{Document, Operation, turn};
 use prism_harness::{Result, json};
@@ -62,6 +63,23 @@ impl TurnReducer {
     #[napi(catch_unwind)]
     pub fn handle(&mut self, input: String) -> Outcome {
         outcome(self.0.as_mut().map_err(|error| error.clone()).and_then(|reducer| reducer.handle_json(&input)))
+    }
+}
+
+/// A tool's JSON Schema, compiled once. A schema that cannot be used is reported by `problems`.
+#[napi]
+pub struct ParameterChecker(Result<Parameters>);
+
+#[napi]
+impl ParameterChecker {
+    #[napi(constructor, catch_unwind)]
+    pub fn new(schema: String) -> Self {
+        Self(Parameters::compile(&schema))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn problems(&self, json: String) -> Outcome {
+        outcome(self.0.as_ref().map_err(Clone::clone).map(|parameters| parameters.problems(&json)))
     }
 }
 

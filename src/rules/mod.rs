@@ -4,6 +4,7 @@ pub mod budget;
 pub mod conversation;
 mod document;
 mod pages;
+pub mod parameters;
 pub mod session;
 pub mod tasks;
 #[cfg(test)]

@@ -8,6 +8,9 @@ use crate::json::{self, Fields, Text};
 use crate::time::{self, Millis};
 use crate::{Error, Result};
 
+/// Only the runs of a session's last turn are ever looked for. PHP keeps this many.
+const CANCELLED_RUNS_KEPT: usize = 20;
+
 /// A payload kept whole.
 #[derive(Debug, Default)]
 pub struct Value {
@@ -72,6 +75,10 @@ pub enum Operation {
         #[cfg_attr(test, ts(type = "JsonObject"))]
         details: Box<RawValue>,
     },
+    /// Adds these runs to a session's cancelled ones.
+    CancelRuns {
+        ids: Vec<Text>,
+    },
     Capability {
         name: Text,
     },
@@ -117,6 +124,7 @@ impl Operation {
             }
             Self::FinishRun { id, status, details } => finish_run(stored, id, status, details, now),
             Self::AmendRun { id, details } => amend_run(stored, id, details),
+            Self::CancelRuns { ids } => cancel_runs(stored, ids, now),
             Self::Capability { name } => Ok(object_or_null(capabilities(&stored.fields()?)?.get(name))),
             Self::SetCapability { name, state } => edit_capabilities(stored, |all| all.set(name.clone(), state.get())),
             Self::ForgetCapability { name } => edit_capabilities(stored, |all| _ = all.remove(name)),
@@ -154,6 +162,22 @@ fn amend_run(stored: &mut Value, id: &Text, details: &RawValue) -> Result<Answer
     }
     run.extend(Fields::of(Some(details.get())));
     set(stored, Text::new("run"), &run.to_string())
+}
+
+fn cancel_runs(stored: &mut Value, ids: &[Text], now: Millis) -> Result<Answer> {
+    let name = Text::new("runs");
+    let mut runs = object_or_empty("\"runs\"", stored.fields()?.get(&name))?;
+    for id in ids {
+        runs.remove(id);
+        runs.set(id.clone(), Text::new(&time::iso(now)).json());
+    }
+    // MySQL reorders members, so their order does not say which are the oldest.
+    let mut by_age: Vec<Text> = runs.names().filter(|id| !ids.contains(id)).cloned().collect();
+    by_age.sort_by_cached_key(|id| runs.get(id).map(str::to_owned));
+    for id in by_age.iter().rev().skip(CANCELLED_RUNS_KEPT) {
+        runs.remove(id);
+    }
+    set(stored, name, &runs.to_string())
 }
 
 fn swap_notes(stored: &mut Value, if_revision: u64, notes: &RawValue) -> Result<Answer> {

@@ -1,6 +1,7 @@
 // Turns what happens in a run into numbered steps.
 import type { Decision, Refusal, ToolRun, TurnNotice, WaitingCall } from '../../internal/protocol.js';
-import type { StepSink } from './stream.js';
+import { Deltas, type DeltaKind } from './deltas.js';
+import type { StepQueue } from './stream.js';
 import {
   RUN_STEP_CONTRACT_VERSION,
   RUN_STEP_ERROR_MESSAGE,
@@ -27,23 +28,29 @@ const CODES: Record<Refusal, ToolResultErrorCode> = {
   cancelled: 'tool_call_refused',
   interrupted: 'tool_failed',
   badArguments: 'tool_failed',
+  invalidArguments: 'tool_failed',
   modelFailed: 'tool_failed',
   cutShort: 'tool_failed',
 };
 
 export class StepWriter {
   readonly #lineage: Lineage;
-  readonly #sinks: readonly StepSink[];
+  readonly #queue: StepQueue | undefined;
+  readonly #listener: ((step: RunStep) => void) | undefined;
   #seq: number;
   #lastStepAt = performance.now();
   /** The model's step that has not finished, with when each of its calls was made. */
   #open: { text: string; callTimes: number[] } | undefined;
+  /** Present while the model is being asked. */
+  #deltas: Deltas | undefined;
 
   /** `lastSeq` is that of the run's last step so far, if the run is being continued. */
-  constructor(lineage: Lineage, sinks: readonly StepSink[], lastSeq: number) {
+  constructor(lineage: Lineage, lastSeq: number, queue?: StepQueue, listener?: (step: RunStep) => void) {
     this.#lineage = lineage;
-    this.#sinks = sinks;
     this.#seq = lastSeq;
+    this.#queue = queue;
+    this.#listener = listener;
+    if (queue !== undefined) queue.onCaughtUp = () => this.#deltas?.flush();
   }
 
   get lastSeq(): number {
@@ -58,12 +65,22 @@ export class StepWriter {
     this.finishStep();
     this.#open = { text: '', callTimes: [] };
     this.#write({ type: 'step_start' });
+    this.#deltas = new Deltas((type, delta) => this.#write({ type, delta }));
+  }
+
+  delta(kind: DeltaKind, text: string): void {
+    this.#deltas?.add(kind, text, this.#queue?.isBehind ?? false);
   }
 
   modelAnswered(text: string, thinking: unknown): void {
-    if (typeof thinking === 'string' && thinking !== '') this.#write({ type: 'thinking', delta: thinking });
-    if (text !== '') this.#write({ type: 'text', delta: text });
+    this.#deltas!.finish({ text, thinking: typeof thinking === 'string' ? thinking : '' });
     this.#open!.text = text;
+  }
+
+  /** The model call is over, with or without an answer. */
+  endDeltas(): void {
+    this.#deltas?.flush();
+    this.#deltas = undefined;
   }
 
   modelFailed(): void {
@@ -105,7 +122,8 @@ export class StepWriter {
     const envelope = { contractVersion: RUN_STEP_CONTRACT_VERSION, ...this.#lineage, seq: this.#seq, at: timestamp() };
     // The reader and every listener get this one object.
     const step = deepFreeze({ ...envelope, ...body } as RunStep);
-    for (const sink of this.#sinks) sink(step);
+    this.#queue?.push(step);
+    this.#listener?.(step);
   }
 }
 

@@ -5,7 +5,7 @@ import { HarnessError } from '../../errors.js';
 import type { JsonObject } from '../../json.js';
 import type { Session } from '../../session/session.js';
 import { agentOf, checkSameAgent } from './registration.js';
-import { checkTool, copyOfTool, type HarnessTool } from './tool.js';
+import { checkTool, copyOfTool, type HarnessTool, type ToolContext } from './tool.js';
 
 export type OfferPolicy = (session: Session, tool: HarnessTool) => boolean | Promise<boolean>;
 export type CallPolicy = (session: Session, tool: HarnessTool, args: JsonObject) => boolean | Promise<boolean>;
@@ -103,12 +103,14 @@ export function authorizedTool<Tool extends HarnessTool>(
   tool: Tool,
   session: Session,
   authorizer: ToolAuthorizer,
-): Omit<Tool, 'handle'> & { name: string; handle(args: JsonObject): Promise<unknown> } {
+): Omit<Tool, 'handle'> & { name: string; handle(args: JsonObject, context?: ToolContext): Promise<unknown> } {
   checkTool(tool);
   wiring.part('authorizer', authorizer);
-  const handle = async (args: JsonObject): Promise<unknown> => {
+  const handle = async (args: JsonObject, context?: ToolContext): Promise<unknown> => {
     if (!(await authorizer.allowsCall(session, tool, args))) throw HarnessError.callNotAuthorized(tool.name);
-    return tool.handle(args);
+    // The policy may have been slow, and the turn has then recorded the call and moved on.
+    context?.signal.throwIfAborted();
+    return tool.handle(args, context!);
   };
   return copyOfTool(tool, { handle });
 }

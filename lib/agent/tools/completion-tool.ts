@@ -5,7 +5,7 @@ import { HarnessError } from '../../errors.js';
 import type { JsonObject } from '../../json.js';
 import { authorizedTool, type ToolAuthorizer } from './authorizer.js';
 import { checkMayComplete, COMPLETION_TOOL } from './completion-gate.js';
-import { markRefused } from './refusals.js';
+import { markRefused } from './call-scope.js';
 import { agentOf } from './registration.js';
 import type { ToolFactory } from './registry.js';
 import type { AgentTask, AgentTaskSource, LeasedAgentTask } from '../../tasks/agent-task.js';

@@ -1,6 +1,8 @@
 // What a tool is.
+import * as check from '../../internal/arguments.js';
 import * as wiring from '../../internal/wiring.js';
 import type { JsonObject } from '../../json.js';
+import type { Session } from '../../session/session.js';
 
 export type ToolTier = 'read_only' | 'write' | 'destructive';
 
@@ -15,7 +17,22 @@ export interface ToolDeclaration {
 
 export interface HarnessTool extends ToolDeclaration {
   readonly description?: string;
-  handle(args: JsonObject): unknown;
+  /** A JSON Schema or a Standard Schema. Arguments that do not fit it go back to the model. */
+  readonly parameters?: unknown;
+  /** After this long the call is recorded as interrupted, and the turn goes on. */
+  readonly timeoutSeconds?: number;
+  /** The runtime always passes the context. The second signature lets an application call a tool without one. */
+  handle(args: JsonObject, context: ToolContext): unknown;
+  handle(args: JsonObject, ...none: never[]): unknown;
+}
+
+export interface ToolContext {
+  /** Fires when the turn has stopped waiting for this call. */
+  signal: AbortSignal;
+  session: Session;
+  runId: string;
+  /** The model's id for the call. Some providers use one again in a later step. */
+  callId: string;
 }
 
 /** `origin` says where the tool came from, such as " from a provider". */
@@ -28,6 +45,10 @@ export function checkTool<Tool extends HarnessTool>(tool: Tool, origin: string =
     throw wiring.miswired(`the name of the tool${origin}`, 'some text', tool.name, detail);
   }
   wiring.callback(`the handle of the tool [${tool.name}]${origin}`, tool.handle);
+  const { timeoutSeconds } = tool;
+  if (timeoutSeconds !== undefined && !(typeof timeoutSeconds === 'number' && timeoutSeconds > 0)) {
+    throw check.mustBe(`the timeoutSeconds of the tool [${tool.name}]${origin}`, 'a number above 0', timeoutSeconds);
+  }
   return tool;
 }
 

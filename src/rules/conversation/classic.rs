@@ -25,6 +25,8 @@ enum Written<'a> {
         approval_id: &'a Text,
         approved: bool,
         reason: Option<&'a Text>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by: Option<&'a Text>,
     },
     ToolResult {
         tool_call_id: &'a Text,
@@ -67,7 +69,12 @@ pub fn read_decision(row: &Row) -> Update {
 
 /// Anything but `true` is a denial.
 pub fn decision_from(approval_id: Member, approved: Member, reason: Member) -> Option<Decision> {
-    Some(Decision { approval_id: row::text(approval_id)?, approved: row::is_true(approved), reason: row::text(reason) })
+    Some(Decision {
+        approval_id: row::text(approval_id)?,
+        approved: row::is_true(approved),
+        reason: row::text(reason),
+        by: None,
+    })
 }
 
 pub fn read_result(row: &Row) -> Update {
@@ -110,8 +117,13 @@ pub fn requests(requests: &[Request]) -> Json {
     row::write(&Written::ToolApprovalRequest { approvals: requests.iter().map(write_request).collect() })
 }
 
-pub fn decision(Decision { approval_id, approved, reason }: &Decision) -> Json {
-    row::write(&Written::ToolApprovalResponse { approval_id, approved: *approved, reason: reason.as_ref() })
+pub fn decision(Decision { approval_id, approved, reason, by }: &Decision) -> Json {
+    row::write(&Written::ToolApprovalResponse {
+        approval_id,
+        approved: *approved,
+        reason: reason.as_ref(),
+        by: by.as_ref(),
+    })
 }
 
 pub fn result(call: &Call, Outcome { text, failed, interrupted }: &Outcome) -> Json {

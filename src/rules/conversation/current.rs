@@ -200,6 +200,8 @@ struct DecisionItem<'a> {
     approval_id: &'a Text,
     approved: bool,
     reason: Option<&'a Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    by: Option<&'a Text>,
 }
 
 #[derive(Serialize)]
@@ -259,10 +261,11 @@ fn batch_row<'a>(results: &[(&'a Call, &'a Outcome)], decisions: &'a [Decision])
         tool_call_result_id: ProviderState::of(call).result_id,
         artifacts: [],
     });
-    let decisions = decisions.iter().map(|Decision { approval_id, approved, reason }| DecisionItem {
+    let decisions = decisions.iter().map(|Decision { approval_id, approved, reason, by }| DecisionItem {
         approval_id,
         approved: *approved,
         reason: reason.as_ref(),
+        by: by.as_ref(),
     });
     BatchRow { tool_results: results.collect(), tool_approval_responses: decisions.collect(), ..BatchRow::default() }
 }

@@ -109,6 +109,9 @@ pub struct Decision {
     pub approval_id: Text,
     pub approved: bool,
     pub reason: Option<Text>,
+    /// Who gave the answer, in the application's words. It is written and never read.
+    #[cfg_attr(test, ts(optional = nullable))]
+    pub by: Option<Text>,
 }
 
 /// What the model is told of a call.

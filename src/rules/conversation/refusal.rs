@@ -24,6 +24,8 @@ pub enum Refusal {
     Abandoned,
     UnknownTool,
     BadArguments,
+    /// The arguments do not fit the tool's parameters.
+    InvalidArguments,
     /// One answer could not say which of two calls it meant.
     SharedId,
     ModelFailed,
@@ -58,8 +60,8 @@ impl Refusal {
             (Self::Revoked, _) => {
                 Text::new("Not run: this call needs approval, and the tool policy no longer allows it.")
             }
-            (Self::UnknownTool, _) => around("Not run: ", tool, " is not available to this run."),
-            (Self::BadArguments, None) => around("Not run: the arguments for ", tool, " are not a JSON object."),
+            (Self::UnknownTool, None) => around("Not run: ", tool, " is not available to this run."),
+            (Self::BadArguments, _) => around("Not run: the arguments for ", tool, " are not a JSON object."),
             (Self::Unauthorized, _) => around("Not run: this call to ", tool, " is not authorized."),
             (Self::ModelFailed, Some(finish)) => around("Not run: model step failed (", finish, ")."),
             _ => return self.with_reason(reason),
@@ -85,6 +87,7 @@ impl Refusal {
             Self::Abandoned => "The call did not run: its step ended first.",
             Self::UnknownTool => "The call did not run: that tool is not available.",
             Self::BadArguments => "The call did not run: its arguments must be a JSON object.",
+            Self::InvalidArguments => "The call did not run: its arguments do not fit the tool's parameters.",
             Self::SharedId => "The call did not run: it needs approval, and shares its id with another call.",
             Self::ModelFailed => "The call did not run: the response that made it ended in an error.",
             Self::CutShort => "The call did not run: the response that made it was cut short by its length limit.",

@@ -25,7 +25,12 @@ fn life_of_a_call(format: Format) -> Vec<Json> {
 
     let mut rows = vec![format.assistant(&assistant, std::slice::from_ref(&call.name))];
     rows.extend(format.requests(&assistant.requests));
-    rows.extend(format.decisions(&[Decision { approval_id: approval_id.clone(), approved: true, reason: None }]));
+    rows.extend(format.decisions(&[Decision {
+        approval_id: approval_id.clone(),
+        approved: true,
+        reason: None,
+        by: None,
+    }]));
     rows.extend(format.start(&call, Some(&approval_id), 2.0));
     rows.extend(format.results(&[(&call, &outcome)], 2.0));
     rows

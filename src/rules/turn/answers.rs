@@ -19,6 +19,8 @@ pub struct Answered {
     pub rows: Vec<Json>,
     pub if_last: Text,
     pub marked: bool,
+    /// Those of the turn that the answers are for.
+    pub run_ids: Vec<Text>,
     /// For each answer, why it is refused, or null.
     pub refusals: Vec<Option<&'static str>>,
 }
@@ -65,5 +67,5 @@ pub(super) fn judge(window: &Window, decisions: Vec<Decision>) -> Result<Option<
         }
     }
     let rows = format.decisions(&accepted);
-    Ok(Some(Answered { rows, if_last: tail.last_id(), marked: format.has_marks(), refusals }))
+    Ok(Some(Answered { rows, if_last: tail.last_id(), marked: format.has_marks(), run_ids: tail.run_ids(), refusals }))
 }

@@ -11,6 +11,7 @@ use crate::rules::conversation::{Call, Entry, Json, Refusal};
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(rename = "TurnStart"))]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent options")]
 pub struct Start {
     pub protocol: Protocol,
     pub run_id: Text,
@@ -30,6 +31,13 @@ pub struct Start {
     pub max_steps: f64,
     /// Whether a step's calls may run together.
     pub parallel: bool,
+    /// Whether the model is told of a call to a tool that is not offered. Otherwise the turn fails.
+    pub reports_unknown_tools: bool,
+    /// A resume leaves unanswered calls waiting, whatever the protocol.
+    pub keeps_waiting: bool,
+    /// The turn before this prompt was cancelled, so none of its calls may run.
+    #[serde(default)]
+    pub follows_a_cancel: bool,
     pub last_run: Option<LastRun>,
     /// Whether anyone wants to hear of the calls that are made and how they end.
     #[serde(default)]
@@ -65,6 +73,8 @@ pub struct Input {
     pub cancel_reason: Option<Text>,
     /// Why the budget allows no further step.
     pub exhaustion: Option<Text>,
+    /// The process is shutting down. Nothing more is to start, and another worker must be able to go on.
+    pub is_paused: bool,
 }
 
 #[derive(Debug, Deserialize)]
@@ -85,6 +95,8 @@ pub enum Event {
     /// The names of the tools that are offered.
     ToolsOpened(Vec<Text>),
     ModelAnswered(Response),
+    /// The driver has stopped waiting for the model. The input says why.
+    ModelAbandoned,
     /// `index` is the one that `RunTools` gave the call.
     ToolEnded {
         index: usize,
@@ -125,6 +137,8 @@ pub struct ResponseCall {
     #[cfg_attr(test, ts(type = "JsonObject"))]
     pub provider_state: Json,
     pub gate: Gate,
+    /// Why its arguments do not fit the tool's parameters.
+    pub problem: Option<Text>,
 }
 
 /// Whether the mode wants a person's approval for a call.
@@ -153,6 +167,8 @@ pub enum ToolEnd {
     Unauthorized,
     /// It did not run, because the tool policy has stopped waiving its approval.
     Revoked,
+    /// It did not run, because its arguments do not fit the tool's parameters.
+    Invalid(Text),
 }
 
 #[derive(Debug, Serialize)]
@@ -208,7 +224,7 @@ pub enum Effect {
     Recall,
     /// `ToolsOpened`.
     OpenTools,
-    /// `ModelAnswered`.
+    /// `ModelAnswered` or `ModelAbandoned`.
     AskModel,
     /// Starts these calls, which may be none, and waits for any running call to end. `ToolEnded`.
     RunTools {
@@ -279,4 +295,6 @@ pub enum Failure {
     Overtaken,
     /// The entries that the turn followed are gone.
     Cleared,
+    /// The run has left the turn for another worker to finish.
+    Paused,
 }

@@ -21,7 +21,7 @@ pub use answers::Answered;
 pub use effects::{Event, Input, Output, Start};
 pub use protocol::Protocol;
 pub use reducer::Reducer;
-pub use status::{Opening, Status};
+pub use status::{Opening, Standing};
 
 use super::Answer;
 use super::conversation::{Decision, Entry, Json, arguments, view};
@@ -78,7 +78,7 @@ pub fn decide(question: &str) -> Result<Answer> {
             answer(&opening.transpose()?)
         }
         Question::Status { window, notes } => {
-            answer(&Tail::within(&window).map(|tail| status::status(&tail, notes.as_deref())))
+            answer(&Tail::within(&window).map(|tail| status::standing(&tail, notes.as_deref())))
         }
         Question::Answers { window, decisions } => answer(&answers::judge(&window, decisions)?),
         Question::Views { protocol, runs } => {

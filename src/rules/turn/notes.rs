@@ -40,6 +40,10 @@ pub struct Spending {
     pub cost_usd: f64,
     pub unmetered: f64,
     pub seconds: f64,
+    #[serde(default)]
+    pub input_tokens: f64,
+    #[serde(default)]
+    pub output_tokens: f64,
 }
 
 impl Spending {
@@ -63,6 +67,9 @@ pub struct Terms {
     pub depth: f64,
     pub budget: Budget,
     pub spent: Spending,
+    /// The JSON of a structured turn's schema.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Text>,
 }
 
 impl Terms {

@@ -81,12 +81,19 @@ impl Finish {
     }
 }
 
+/// What the driver has found out about a call.
+pub struct Checks {
+    pub gate: Gate,
+    pub problem: Option<Text>,
+}
+
 /// What a turn may do, and what it already knows.
 pub struct Authority<'a> {
     pub protocol: Protocol,
     pub offered: &'a [Text],
     /// For each call of the step.
-    pub gates: &'a [Gate],
+    pub checks: &'a [Checks],
+    pub reports_unknown_tools: bool,
     /// The steps so far, with those of the turn that a new prompt closed.
     pub earlier: &'a [Step],
     /// A new prompt ends the force of earlier decisions, though not of an interruption.
@@ -108,15 +115,28 @@ impl Authority<'_> {
     fn needs_approval(&self, index: usize, call: &Call) -> bool {
         let resembles = |earlier: &Call| earlier.name == call.name || earlier.id == call.id && !self.has_prompt;
         let mut earlier = self.earlier.iter().flat_map(|step| &step.calls);
-        match self.gates[index] {
+        match self.checks[index].gate {
             Gate::Closed => true,
             Gate::Waived => false,
             Gate::None => earlier.any(|one| one.approval_id.is_some() && resembles(&one.call)),
         }
     }
 
-    /// The first call to a tool that is not offered. The step ends there.
+    /// What lets the model correct a name.
+    fn list_of_tools(&self) -> Text {
+        let names: Vec<_> = self.offered.iter().filter_map(Text::plain).collect();
+        Text::new(&if names.is_empty() {
+            "No tool is.".to_owned()
+        } else {
+            format!("The tools are {}.", names.join(", "))
+        })
+    }
+
+    /// The first call to a tool that is not offered, if the step ends there.
     pub fn first_unknown(&self, step: &Step) -> Option<usize> {
+        if self.reports_unknown_tools {
+            return None;
+        }
         step.calls.iter().enumerate().position(|(index, Progress { call, .. })| {
             let parks = self.protocol.parks_every_gated_call() && self.needs_approval(index, call);
             !(parks || self.offered.contains(&call.name) || self.outcome_for_repeat(call).is_some())
@@ -136,7 +156,13 @@ pub fn fresh(step: &Step, finish: &Finish, authority: &Authority) -> Vec<Verdict
             None if *finish == Finish::CutShort => refuse(Refusal::CutShort),
             None if first_unknown == Some(index) => refuse(Refusal::UnknownTool),
             None if first_unknown.is_some_and(|unknown| unknown < index) => refuse(Refusal::Abandoned),
+            None if authority.reports_unknown_tools && !authority.offered.contains(&call.name) => {
+                Verdict::Settle(Ending::Refused(Refusal::UnknownTool, Some(authority.list_of_tools())))
+            }
             None if call.arguments.is_none() => refuse(Refusal::BadArguments),
+            None if authority.checks[index].problem.is_some() => {
+                Verdict::Settle(Ending::Refused(Refusal::InvalidArguments, authority.checks[index].problem.clone()))
+            }
             None if !authority.needs_approval(index, call) => Verdict::Run,
             None if *shares_id && !authority.protocol.parks_every_gated_call() => refuse(Refusal::SharedId),
             None if first_unknown.is_some() => refuse(Refusal::Abandoned),

@@ -29,8 +29,21 @@ pub enum Status {
     ParkedElsewhere { id: Text },
 }
 
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "TurnStanding"))]
+pub struct Standing {
+    pub status: Status,
+    /// The status holds only if none of these runs has been cancelled.
+    pub run_ids: Vec<Text>,
+}
+
+pub(super) fn standing(tail: &Tail, notes: Option<&RawValue>) -> Standing {
+    Standing { status: status(tail, notes), run_ids: tail.run_ids() }
+}
+
 /// Nothing runs on the strength of a status, so here damaged notes count as none.
-pub(super) fn status(tail: &Tail, notes: Option<&RawValue>) -> Status {
+fn status(tail: &Tail, notes: Option<&RawValue>) -> Status {
     let Some(step) = tail.open_step() else {
         let unfinished = Status::Unfinished { has_started: false, has_approved: false };
         return if tail.turn.is_empty() { Status::Finished } else { unfinished };
@@ -77,6 +90,9 @@ pub struct Opening {
     pub parked_run_id: Option<Text>,
     /// There is nothing to resume, and the first of the entries is the last turn's answer.
     pub is_answered: bool,
+    pub standing: Standing,
+    /// Some call has no result, and a resume would give it one without waiting for anybody.
+    pub has_calls_to_settle: bool,
 }
 
 pub(super) fn opening(tail: &Tail, notes: Option<&RawValue>) -> Result<Opening> {
@@ -91,5 +107,9 @@ pub(super) fn opening(tail: &Tail, notes: Option<&RawValue>) -> Result<Opening> 
         offered: tail.steps.all().iter().rev().find_map(|step| step.offered.clone()),
         parked_run_id: tail.steps.all().last().and_then(|step| step.parked_by.as_ref()?.run_id.clone()),
         is_answered: tail.is_answered,
+        standing: standing(tail, notes),
+        has_calls_to_settle: tail.open_step().is_some_and(|step| {
+            step.open_calls().any(|one| !matches!(plan::inherited(step, one, &Claims::default()), Verdict::Wait))
+        }),
     })
 }

@@ -69,6 +69,13 @@ impl Tail {
         self.places.last().map_or_else(|| Text::new(""), |place| place.id.clone())
     }
 
+    /// The runs that have stored the unfinished turn's prompt and steps. A cancel of any of them ends the turn.
+    pub fn run_ids(&self) -> Vec<Text> {
+        let mut ids: Vec<Text> = self.turn.iter().filter_map(|place| place.run_id.clone()).collect();
+        ids.dedup();
+        ids
+    }
+
     /// The last step, if some of its calls can still be given a result.
     pub fn open_step(&self) -> Option<&Step> {
         self.steps.all().last().filter(|step| step.open_calls().next().is_some())

@@ -39,6 +39,8 @@ pub struct Allowance {
     pub halt: Option<Refusal>,
     /// No call that an earlier run parked may go on waiting, and this is the reason.
     pub unanswered: Option<Refusal>,
+    /// No call may start. An approved one is left as it is, for the next run.
+    pub is_paused: bool,
     pub parallel: bool,
 }
 
@@ -152,6 +154,7 @@ impl Work {
             ToolEnd::Interrupted => Refusal::Interrupted.into(),
             ToolEnd::NotOffered => Refusal::UnknownTool.into(),
             ToolEnd::Unauthorized => Refusal::Unauthorized.into(),
+            ToolEnd::Invalid(problem) => Ending::Refused(Refusal::InvalidArguments, Some(problem)),
             ToolEnd::Revoked => Refusal::Revoked.into(),
         });
     }
@@ -176,6 +179,8 @@ impl Work {
                     needs.store.push((index, why.into()));
                 }
                 (_, Some(why)) => needs.store.push((index, why.into())),
+                (Verdict::RunIfClaimed, None) if allowance.is_paused => {}
+                (Verdict::Run, None) if allowance.is_paused => needs.store.push((index, Refusal::Abandoned.into())),
                 (Verdict::RunIfClaimed, None) => needs.claim.push(index),
                 (Verdict::Run, None) if matches!(slot.stage, Stage::Claimed) => needs.announce.push(index),
                 (Verdict::Run, None) => needs.run.push(index),

@@ -5,10 +5,10 @@ use std::mem;
 use super::{Phase, Reducer, Then, Write};
 use crate::Result;
 use crate::rules::conversation::{self, Assistant, Call, Entry, Message, Outcome, Step};
-use crate::rules::turn::effects::{Failure, Gate, Notice, Response, Stamp, StoredNotes};
+use crate::rules::turn::effects::{Failure, Notice, Response, Stamp, StoredNotes};
 use crate::rules::turn::handover;
 use crate::rules::turn::notes::Notes;
-use crate::rules::turn::plan::{self, Authority, Ending, Finish};
+use crate::rules::turn::plan::{self, Authority, Checks, Ending, Finish};
 use crate::rules::turn::work::{Stage, Work};
 
 impl Reducer {
@@ -145,7 +145,8 @@ impl Reducer {
             }
         }
 
-        let gates: Vec<Gate> = calls.iter().map(|call| call.gate).collect();
+        let checks: Vec<_> =
+            calls.iter().map(|call| Checks { gate: call.gate, problem: call.problem.clone() }).collect();
         let calls = calls.into_iter().map(|call| Call {
             id: call.id,
             name: call.name,
@@ -164,7 +165,8 @@ impl Reducer {
             let authority = Authority {
                 protocol: self.protocol,
                 offered,
-                gates: &gates,
+                checks: &checks,
+                reports_unknown_tools: self.reports_unknown_tools,
                 earlier: self.tail.steps.all(),
                 has_prompt: !self.prompt.is(""),
             };

@@ -74,6 +74,7 @@ enum Phase {
 }
 
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent options and facts")]
 pub struct Reducer {
     protocol: Protocol,
     run_id: Text,
@@ -83,6 +84,8 @@ pub struct Reducer {
     keep: Keep,
     max_steps: f64,
     parallel: bool,
+    reports_unknown_tools: bool,
+    keeps_waiting: bool,
 
     tail: Tail,
     /// `None` until they are needed. A plain turn never reads them.
@@ -103,6 +106,7 @@ pub struct Reducer {
     failure: Option<Failure>,
     cancel_reason: Option<Text>,
     exhaustion: Option<Text>,
+    is_paused: bool,
     /// `None` if nobody observes the turn.
     notices: Option<Vec<Notice>>,
 }
@@ -129,6 +133,7 @@ impl Reducer {
             let may_hide_a_start = handover::may_hide_a_start(step, start.last_run.as_ref(), has_terms);
             work = Some(Work::inherit(tail.steps.all().len() - 1, step, protocol, may_hide_a_start));
             if !is_resume
+                && !start.follows_a_cancel
                 && protocol.runs_approved_calls_before_a_prompt()
                 && step.open_calls().any(Progress::is_approved)
             {
@@ -145,6 +150,8 @@ impl Reducer {
             keep: start.keep,
             max_steps: start.max_steps,
             parallel: start.parallel,
+            reports_unknown_tools: start.reports_unknown_tools,
+            keeps_waiting: start.keeps_waiting,
             notices: start.is_observed.then(Vec::new),
             phase,
             notes,
@@ -158,6 +165,7 @@ impl Reducer {
             failure: None,
             cancel_reason: None,
             exhaustion: None,
+            is_paused: false,
         })
     }
 
@@ -166,13 +174,14 @@ impl Reducer {
         Ok(Output { notices: self.notices.as_mut().map(mem::take).unwrap_or_default(), effect })
     }
 
-    fn effect_of(&mut self, Input { event, spent, cancel_reason, exhaustion }: Input) -> Result<Effect> {
+    fn effect_of(&mut self, Input { event, spent, cancel_reason, exhaustion, is_paused }: Input) -> Result<Effect> {
         self.terms.spent = spent;
         self.cancel_reason = cancel_reason;
         self.exhaustion = exhaustion;
+        self.is_paused = is_paused;
 
         match event {
-            Event::Began => {}
+            Event::Began | Event::ModelAbandoned => {}
             Event::Written(stamps) => self.on_written(stamps),
             Event::Refused => {
                 self.expects_entries = matches!(self.in_flight.take(), Some((Write::Rows { .. } | Write::StandIn, _)));

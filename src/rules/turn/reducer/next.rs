@@ -15,7 +15,12 @@ impl Reducer {
         match &self.phase {
             Phase::Settling if self.offered.is_none() => Effect::OpenTools,
             Phase::Settling => self.work_on_step().unwrap_or_else(|| {
-                self.phase = Phase::Prompting { is_noted: self.keep == Keep::Nothing };
+                // The prompt would close the approved calls that a pause has kept from running.
+                self.phase = if self.is_paused {
+                    Phase::Over(Some(Failure::Paused))
+                } else {
+                    Phase::Prompting { is_noted: self.keep == Keep::Nothing }
+                };
                 self.next()
             }),
             Phase::Prompting { is_noted } => self.store_prompt(*is_noted),
@@ -104,6 +109,9 @@ impl Reducer {
         if let Some(failure) = self.failure.clone() {
             return Effect::Fail { failure };
         }
+        if self.is_paused {
+            return Effect::Fail { failure: Failure::Paused };
+        }
         let own_limit = || {
             let limits = budget::Budget { steps: self.max_steps, cost_usd: None, seconds: None };
             let spent = budget::Spent { steps: self.steps as f64, ..budget::Spent::default() };
@@ -126,9 +134,14 @@ impl Reducer {
         let claims = self.notes.as_ref().map_or(&no_claims, |notes| &notes.claims);
         let unanswered = match self.phase {
             Phase::Settling => Some(Refusal::Superseded),
+            _ if self.keeps_waiting => None,
             _ => self.protocol.refuses_unanswered_calls().then_some(Refusal::Unanswered),
         };
-        work.needs(&self.tail.steps.all()[work.step], claims, Allowance { halt, unanswered, parallel: self.parallel })
+        work.needs(
+            &self.tail.steps.all()[work.step],
+            claims,
+            Allowance { halt, unanswered, is_paused: self.is_paused, parallel: self.parallel },
+        )
     }
 
     fn result_rows(&self, results: &[(usize, Ending)]) -> Vec<Json> {

@@ -105,6 +105,7 @@ fn race(world: &mut World, rng: &mut Rng) {
         }
         let index = rng.usize(..workers.len());
         workers[index].is_cancelled |= rng.u8(..60) == 0;
+        workers[index].is_paused |= rng.u8(..60) == 0;
         if rng.u8(..80) == 0 || !workers[index].advance(world) {
             workers.swap_remove(index);
         }

@@ -74,7 +74,7 @@ impl World {
 
     pub fn answer_waiting_calls(&mut self) {
         let status = ask(&json!({ "status": { "window": self.window(), "notes": null } }));
-        for waiting in items(&status.unwrap()["approvals"]) {
+        for waiting in items(&status.unwrap()["status"]["approvals"]) {
             let approved = self.rng.u8(..4) > 0;
             let decisions = json!([{ "approvalId": waiting["id"], "approved": approved, "reason": null }]);
             let question = json!({ "window": self.window(), "decisions": decisions });
@@ -175,6 +175,7 @@ pub struct Worker {
     running: Vec<Value>,
     steps: u32,
     pub is_cancelled: bool,
+    pub is_paused: bool,
 }
 
 impl Worker {
@@ -202,7 +203,7 @@ impl Worker {
             "protocol": world.protocol, "runId": run_id, "prompt": prompt, "keep": keep, "maxSteps": 4,
             "entries": world.thread[world.thread.len() - opening["length"].as_u64().unwrap() as usize..],
             "notes": (keep != "nothing").then(|| json!({ "payload": notes })),
-            "parallel": world.parallel,
+            "parallel": world.parallel, "keepsWaiting": world.rng.bool(), "reportsUnknownTools": world.rng.bool(),
             "terms": {
                 "step": "", "mode": mode, "provider": "p", "model": "m", "tools": [], "root_run_id": "root",
                 "depth": 0, "budget": {}, "spent": spent(0),
@@ -217,6 +218,7 @@ impl Worker {
             running: Vec::new(),
             steps: 0,
             is_cancelled: false,
+            is_paused: false,
         })
     }
 
@@ -230,7 +232,7 @@ impl Worker {
             return true;
         }
         let cancel_reason = self.is_cancelled.then_some("cancelled");
-        let input = json!({ "event": self.event, "spent": spent(self.steps), "cancelReason": cancel_reason });
+        let input = json!({ "event": self.event, "spent": spent(self.steps), "cancelReason": cancel_reason, "isPaused": self.is_paused });
         let effect = text_of(self.reducer.handle_json(&input.to_string()).unwrap())["effect"].take();
         self.event = match effect["do"].as_str().unwrap() {
             "append" | "showStandIn" if world.thread.last().map(id_of).unwrap_or_default() != effect["ifLast"] => {
