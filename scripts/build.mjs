@@ -1,6 +1,6 @@
 // Builds the addon into prebuilds/ and the TypeScript into dist/, installing the tools first if need be.
 // PRISM_PROFILE=dev makes an unoptimised addon, which takes seconds to rebuild.
-import { execFileSync, execSync } from 'node:child_process';
+import { execFileSync, execSync, spawnSync } from 'node:child_process';
 import { copyFileSync, existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
@@ -25,8 +25,11 @@ function buildAddon() {
     'prism-harness-napi',
     '--message-format=json-render-diagnostics',
   ];
-  const messages = execFileSync('cargo', cargo, { stdio: ['ignore', 'pipe', 2], encoding: 'utf8', maxBuffer: 1 << 26 });
-  const library = messages
+  const built = spawnSync('cargo', cargo, { stdio: ['ignore', 'pipe', 2], encoding: 'utf8', maxBuffer: 1 << 26 });
+  if (built.error) throw new Error('Building the addon needs Rust, with cargo on the PATH', { cause: built.error });
+  // Cargo has printed its errors.
+  if (built.status !== 0) process.exit(1);
+  const library = built.stdout
     .trim()
     .split('\n')
     .flatMap((line) => JSON.parse(line).filenames ?? [])

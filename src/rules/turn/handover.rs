@@ -46,9 +46,11 @@ pub fn may_hide_a_start(step: &Step, last_run: Option<&LastRun>, has_terms: bool
 }
 
 impl LastRun {
-    /// PHP's ids are `run_` and 24 hex digits.
+    /// PHP's ids are `run_` and 24 hex digits. Ours are too, but PHP ends a time with an offset and JavaScript with `Z`.
     fn is_from_php(&self) -> bool {
-        self.id.plain().is_some_and(|id| id.strip_prefix("run_").is_some_and(|digits| digits.len() == 24))
+        let has_the_id = self.id.plain().is_some_and(|id| id.strip_prefix("run_").is_some_and(|hex| hex.len() == 24));
+        let is_from_javascript = self.started_at.plain().is_some_and(|time| time.ends_with('Z'));
+        has_the_id && !is_from_javascript
     }
 
     /// TypeScript leaves a run that parks as running. An answer is stored under the id of the session's last run, so
