@@ -14,8 +14,8 @@ export class FileSessionStore extends root.FileSessionStore {
 }
 
 /** The root's runtime, with `protocol: 'current'` as its default. */
-export class AgentRuntime extends root.AgentRuntime {
-  constructor(options: root.AgentRuntimeOptions) {
+export class AgentRuntime<Reason extends string = string> extends root.AgentRuntime<Reason> {
+  constructor(options: root.AgentRuntimeOptions<Reason>) {
     super(withDefaults(options, { protocol: 'current' }));
   }
 }

@@ -48,3 +48,19 @@ it('declares those values and the 49 types', async () => {
   const tsc = start(process.execPath, [require.resolve('typescript/bin/tsc'), ...flags], { cwd: app });
   expect(await tsc.exited).toMatchObject({ code: 0, lines: [] });
 });
+
+it('has types in which a misspelling does not compile', async () => {
+  const file = '__test__/packaging/fixtures/misspellings.mts';
+  const flags = ['--noEmit', '--strict', '--skipLibCheck', '--module', 'node16', '--lib', 'es2023', file];
+  const tsc = start(process.execPath, [require.resolve('typescript/bin/tsc'), ...flags], { cwd: PROJECT });
+  expect(await tsc.exited).toMatchObject({ code: 0, lines: [] });
+});
+
+it('gives the messages of either protocol one shape, and leaves out those of the application', () => {
+  const result = { type: 'tool_result', tool_call_id: 'a', name: 'lookup', result: 'shipped' };
+  expect(imported.typedMessages([{ type: 'user', content: 'Hi' }, { type: 'note' }, result])).toMatchObject([
+    { type: 'user', content: 'Hi' },
+    { type: 'tool_result', tool_results: [{ tool_call_id: 'a', result: 'shipped' }] },
+  ]);
+  expect([new Error(), imported.HarnessError.sessionLockLost('a')].map(imported.isHarnessError)).toEqual([false, true]);
+});

@@ -18,12 +18,12 @@ import { requestOf, RESUME_OPTIONS, type ResumeOptions, type TurnArguments, type
 import { TurnsInFlight } from './turns-in-flight.js';
 
 /** Runs turns: asks the model, runs its tools or waits for approval, and records all of it. */
-export class AgentRuntime {
+export class AgentRuntime<Reason extends string = string> {
   readonly #options: AgentRuntimeOptions;
   readonly #turns = new TurnsInFlight();
   #toolPolicy: ToolPolicy | undefined;
 
-  constructor(options: AgentRuntimeOptions) {
+  constructor(options: AgentRuntimeOptions<Reason>) {
     this.#options = checkOptions(options);
     if (options.toolPolicy !== undefined) this.setToolPolicy(options.toolPolicy);
   }
@@ -47,7 +47,7 @@ export class AgentRuntime {
    * returns the answer of one that has finished.
    * `toolNames` can only narrow the mode's tools, and `context` can only tighten its step limit.
    */
-  async send(session: Session, prompt: string, ...options: TurnArguments): Promise<AgentResponse> {
+  async send(session: Session, prompt: string, ...options: TurnArguments): Promise<AgentResponse<Reason>> {
     return (await this.#run(requestOf(session, prompt, options)))!;
   }
 
@@ -57,9 +57,9 @@ export class AgentRuntime {
     prompt: string,
     schema: Readonly<JsonObject>,
     ...options: TurnArguments
-  ): Promise<StructuredAgentResponse> {
+  ): Promise<StructuredAgentResponse<Reason>> {
     const request = { ...requestOf(session, prompt, options), schema: check.object('schema', schema) };
-    return (await this.#run(request)) as StructuredAgentResponse;
+    return (await this.#run(request)) as StructuredAgentResponse<Reason>;
   }
 
   /** The same turn as `send`, step by step. It starts at the first read, and then ends with or without a reader. */
@@ -67,7 +67,7 @@ export class AgentRuntime {
     session: Session,
     prompt: string,
     ...options: TurnArguments
-  ): AsyncGenerator<RunStep, AgentResponse, undefined> {
+  ): AsyncGenerator<RunStep, AgentResponse<Reason>, undefined> {
     const queue = new StepQueue();
     return queue.read(async () => (await this.#run({ ...requestOf(session, prompt, options), queue }))!);
   }
@@ -77,7 +77,7 @@ export class AgentRuntime {
     session: Session,
     decisions: readonly ApprovalDecision[],
     context?: RunContext,
-  ): AsyncGenerator<RunStep, AgentResponse, undefined> {
+  ): AsyncGenerator<RunStep, AgentResponse<Reason>, undefined> {
     const queue = new StepQueue();
     const request = {
       ...requestOf(session, '', [{ context }]),
@@ -88,7 +88,7 @@ export class AgentRuntime {
   }
 
   /** Carries on the session's unfinished turn, or gives null if nothing can go on. It never closes an unanswered call. */
-  async resume(session: Session, options: ResumeOptions = {}): Promise<AgentResponse | null> {
+  async resume(session: Session, options: ResumeOptions = {}): Promise<AgentResponse<Reason> | null> {
     check.object('options', options);
     return this.#run({ ...requestOf(session, '', [options], RESUME_OPTIONS), keepsWaiting: true, isOptional: true });
   }
@@ -129,12 +129,13 @@ export class AgentRuntime {
     return setupFor(this.#options, agent);
   }
 
-  #run(request: TurnRequest): Promise<AgentResponse | null> {
+  #run(request: TurnRequest): Promise<AgentResponse<Reason> | null> {
     const { session, signal, queue } = request;
     const setup = setupFor(this.#options, agentOf(session));
     return this.#turns.run((drain) => {
-      const perform = (): Promise<AgentResponse | null> => performRun(setup, request, () => this.#toolPolicy, drain);
-      const hold = (whileHeld: typeof perform): Promise<AgentResponse | null> =>
+      const perform = (): Promise<AgentResponse<Reason> | null> =>
+        performRun(setup, request, () => this.#toolPolicy, drain) as Promise<AgentResponse<Reason> | null>;
+      const hold = (whileHeld: typeof perform): Promise<AgentResponse<Reason> | null> =>
         session.hold(queue ? 'stream' : 'turn', whileHeld, setup.lockTtlSeconds, setup.lockWaitSeconds);
       return holdUnlessStopped(hold, perform, signal ? [drain, signal] : [drain]);
     });

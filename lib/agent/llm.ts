@@ -24,13 +24,13 @@ export interface LlmRequest {
 
 export interface LlmToolCall extends ToolCallInput {}
 
-export interface LlmResponse {
+export interface LlmResponse<Reason extends string = string> {
   /** Null or absent is taken as `''`. */
   text: string;
   /** The classic protocol also stores any further properties that they have. */
   toolCalls?: readonly LlmToolCall[];
   /** The provider's own word. After `error`, `unknown` or `length` no tool runs. */
-  finishReason: string;
+  finishReason: Reason;
   /** Null or absent is unknown, which is not the same as free. */
   costUsd?: number | null;
   usage?: Partial<Usage> | null;
@@ -50,9 +50,9 @@ export interface LlmContext {
 }
 
 /** The runtime always passes the context. The second signature lets an application call a client without one. */
-export interface LlmClient {
-  (request: LlmRequest, context: LlmContext): Promise<LlmResponse>;
-  (request: LlmRequest, ...none: never[]): Promise<LlmResponse>;
+export interface LlmClient<Reason extends string = string> {
+  (request: LlmRequest, context: LlmContext): Promise<LlmResponse<Reason>>;
+  (request: LlmRequest, ...none: never[]): Promise<LlmResponse<Reason>>;
 }
 
 /** Deeper than the rules accept, and well inside the call stack. A cycle ends here too. */

@@ -25,8 +25,8 @@ export interface RuntimeConfig {
   lock_wait?: number;
 }
 
-export interface AgentRuntimeOptions {
-  client: LlmClient;
+export interface AgentRuntimeOptions<Reason extends string = string> {
+  client: LlmClient<Reason>;
   modes: ModeRegistry;
   tools: ToolRegistry;
   authorizer?: ToolAuthorizer;
