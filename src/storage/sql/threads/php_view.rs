@@ -153,15 +153,21 @@ fn results(results: Vec<Fields>, responses: Vec<Fields>) -> (&'static str, Field
     ("tool_result", object([("tool_results", &array(results)), ("tool_approval_responses", &array(responses))]))
 }
 
+/// A classic row has the provider's state under the names that the client gave it.
 fn call(call: &Fields) -> Fields {
+    let summary = structure(call, "reasoning_summary").or_else(|| structure(call, "reasoningSummary"));
     object([
         ("id", &text(call, "id")),
         ("name", &text(call, "name")),
         ("arguments", &arguments(call)),
-        ("result_id", &text_or(call, "result_id", "null")),
-        ("reasoning_id", &text_or(call, "reasoning_id", "null")),
-        ("reasoning_summary", structure(call, "reasoning_summary").unwrap_or("null")),
+        ("result_id", &result_id(call)),
+        ("reasoning_id", &text_or(call, "reasoning_id", &text_or(call, "reasoningId", "null"))),
+        ("reasoning_summary", summary.unwrap_or("null")),
     ])
+}
+
+fn result_id(call: &Fields) -> String {
+    text_or(call, "result_id", &text_or(call, "resultId", "null"))
 }
 
 /// PHP also takes arguments as a string of JSON, which is how deep ones get past the column's limit.
@@ -192,11 +198,7 @@ pub fn result(result: &Fields, step: Option<&Fields>) -> Fields {
         ("result", &structure(result, "result").map_or_else(|| text_or(result, "result", "null"), str::to_owned)),
         (
             "tool_call_result_id",
-            &text_or(
-                result,
-                "tool_call_result_id",
-                &asked.as_ref().map_or("null".into(), |call| text_or(call, "result_id", "null")),
-            ),
+            &text_or(result, "tool_call_result_id", &asked.as_ref().map_or("null".into(), result_id)),
         ),
         ("artifacts", "[]"),
     ])
