@@ -4,6 +4,7 @@ import type { JsonObject } from '../json.js';
 import type { Session } from '../session/session.js';
 import { checkDecisions, storeDecisions, type ApprovalDecision } from './approvals.js';
 import type { AgentMode } from './modes.js';
+import type { RuntimeObserver } from './observer.js';
 import type { AgentResponse, StructuredAgentResponse } from './response.js';
 import { performRun } from './run.js';
 import type { RunContext } from './run-context.js';
@@ -22,6 +23,7 @@ export class AgentRuntime<Reason extends string = string> {
   readonly #options: AgentRuntimeOptions;
   readonly #turns = new TurnsInFlight();
   #toolPolicy: ToolPolicy | undefined;
+  #observer: RuntimeObserver | undefined;
 
   constructor(options: AgentRuntimeOptions<Reason>) {
     this.#options = checkOptions(options);
@@ -129,7 +131,22 @@ export class AgentRuntime<Reason extends string = string> {
     return setupFor(this.#options, agent);
   }
 
+  /** Replaces any earlier observer, and returns a function that removes this one. @internal */
+  observe(observer: RuntimeObserver): () => void {
+    this.#observer = observer;
+    return () => {
+      if (this.#observer === observer) this.#observer = undefined;
+    };
+  }
+
   #run(request: TurnRequest): Promise<AgentResponse<Reason> | null> {
+    if (this.#observer === undefined) return this.#runUnderLock(request);
+    const { session, prompt, schema } = request;
+    const turn = { sessionKey: session.key(), agent: agentOf(session), prompt, isStructured: schema !== undefined };
+    return this.#observer(turn, (observer) => this.#runUnderLock({ ...request, observer }));
+  }
+
+  #runUnderLock(request: TurnRequest): Promise<AgentResponse<Reason> | null> {
     const { session, signal, queue } = request;
     const setup = setupFor(this.#options, agentOf(session));
     return this.#turns.run((drain) => {

@@ -7,7 +7,7 @@ import { STOPPED, unlessStopped } from './stopper.js';
 import type { RunParts } from './turn.js';
 
 export async function askModel(parts: RunParts, calls: Calls): Promise<TurnEvent> {
-  const { setup, session, opened, reporter, stopper } = parts;
+  const { setup, session, opened, reporter, stopper, observer } = parts;
   const { client } = setup;
   const { runId, schema } = opened;
   const { ledger } = opened.context;
@@ -24,7 +24,8 @@ export async function askModel(parts: RunParts, calls: Calls): Promise<TurnEvent
   steps?.modelAsked();
   try {
     const request = requestFor(parts, calls);
-    const response = await unlessStopped(signal, () => client(request, { signal, session, runId, delta }));
+    const ask = () => unlessStopped(signal, () => client(request, { signal, session, runId, delta }));
+    const response = await (observer?.model(request, ask) ?? ask());
     if (response === STOPPED) return 'modelAbandoned';
 
     ledger.recordSteps(1);

@@ -73,7 +73,7 @@ export class Calls {
   }
 
   async #runOne(call: ToolRun): Promise<ToolEnd> {
-    const { session, opened, reporter, stopper } = this.#parts;
+    const { session, opened, reporter, stopper, observer } = this.#parts;
     const tool = this.toolbox.find(call.name);
     let checked = this.#checked[call.index] ?? { value: call.arguments };
     if (tool?.parameters !== undefined && this.#checked[call.index] === undefined) {
@@ -90,7 +90,8 @@ export class Calls {
 
     this.names.push(call.name);
     const turn = { signal: stopper.signal, session, runId: opened.runId };
-    const { end, failure, isRefused } = await this.toolbox.run(call, checked.value, turn);
+    const run = () => this.toolbox.run(call, checked.value, turn);
+    const { end, failure, isRefused } = await (observer?.tool(call, tool, run) ?? run());
     if (failure !== undefined) this.refusal = failure;
     if (isRefused) this.#refused.add(call.index);
     if (typeof end === 'object') this.resultTexts.add(Object.values(end)[0]!);

@@ -38,6 +38,8 @@ export interface LlmResponse<Reason extends string = string> {
   additionalContent?: Readonly<JsonObject>;
   /** In a structured turn, the document in `text`, or null if there is none. */
   structured?: JsonValue | null;
+  /** Who was asked and who answered, for tracing. It is not stored. */
+  source?: { provider: string; model: string; responseId?: string; responseModel?: string };
 }
 
 export interface LlmContext {

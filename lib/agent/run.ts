@@ -21,16 +21,17 @@ export async function performRun(
   policy: RunParts['policy'],
   drain: AbortSignal,
 ): Promise<AgentResponse | null> {
-  const { session, decisions } = request;
+  const { session, decisions, observer } = request;
   if (decisions !== undefined) await storeDecisions(session, decisions);
   const opened = await openTurn(setup, request);
   if (opened === null) return null;
   const reporter = new RunReporter(setup, request, opened, policy);
   if (opened.answer !== undefined) return repeatAnswer(opened, request, reporter);
 
+  observer?.runStarted(opened.runId, opened.settings);
   const stopper = new Stopper(session, opened, request.signal, drain);
   try {
-    return await new Run({ setup, session, opened, reporter, stopper, policy }).perform();
+    return await new Run({ setup, session, opened, reporter, stopper, observer, policy }).perform();
   } finally {
     stopper.close();
   }

@@ -6,6 +6,7 @@ import * as wiring from '../internal/wiring.js';
 import type { JsonObject } from '../json.js';
 import type { Session } from '../session/session.js';
 import { admitAttachments } from './attachments.js';
+import type { TurnObserver } from './observer.js';
 import type { RunContext } from './run-context.js';
 import type { StepQueue } from './steps/stream.js';
 
@@ -45,6 +46,8 @@ export interface TurnRequest extends Omit<TurnOptions, 'attachments'> {
   decisions?: Decision[];
   /** Present if the turn is streamed. */
   queue?: StepQueue;
+  /** Present if the turn is traced. */
+  observer?: TurnObserver;
   /** The resume leaves unanswered calls waiting, whatever the protocol. */
   keepsWaiting?: boolean;
   /** The resume does nothing if the turn cannot go on. */

@@ -10,6 +10,7 @@ import type { Session } from '../session/session.js';
 import type { ThreadMessage } from '../thread/thread.js';
 import { askModel } from './ask-model.js';
 import { Calls } from './calls.js';
+import type { TurnObserver } from './observer.js';
 import type { RunReporter } from './run-reporter.js';
 import type { AgentSetup } from './runtime-options.js';
 import type { Stopper } from './stopper.js';
@@ -29,6 +30,8 @@ export interface RunParts {
   opened: OpenedTurn;
   reporter: RunReporter;
   stopper: Stopper;
+  /** @internal */
+  observer: TurnObserver | undefined;
   /** The tool policy as it is at that moment, if the runtime has ever been given one. */
   policy(): ToolPolicy | undefined;
 }
