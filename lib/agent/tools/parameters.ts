@@ -3,7 +3,8 @@ import { codeOf, messageOf } from '../../describe.js';
 import { HarnessError } from '../../errors.js';
 import { addon, type ParameterChecker } from '../../internal/addon.js';
 import { unwrap } from '../../internal/outcome.js';
-import { isJsonObject, stringify, type JsonObject } from '../../json.js';
+import { stringify, type JsonObject } from '../../json.js';
+import { isJsonSchema } from './json-schema.js';
 import type { HarnessTool, ToolContext, ToolDeclaration } from './tool.js';
 
 /** The part of https://standardschema.dev that is used here. */
@@ -44,9 +45,6 @@ export type CheckedArguments = { value: JsonObject; problem?: undefined } | { pr
 
 const MAX_PROBLEM_LENGTH = 2000;
 
-/** Tools have long passed other things to their clients under this name, and only these mark a schema for an object. */
-const SCHEMA_KEYWORDS = ['$schema', '$ref', 'anyOf', 'oneOf', 'allOf', 'properties'];
-
 const checkers = new WeakMap<object, ParameterChecker>();
 
 const checkedByHandlers = new WeakSet<object>();
@@ -80,11 +78,6 @@ export async function checkArguments(tool: HarnessTool, args: JsonObject): Promi
 
 function isStandardSchema(value: unknown): value is StandardSchema {
   return typeof (value as Partial<StandardSchema> | null | undefined)?.['~standard']?.validate === 'function';
-}
-
-function isJsonSchema(value: unknown): value is JsonObject {
-  if (!isJsonObject(value)) return false;
-  return value.type === undefined ? SCHEMA_KEYWORDS.some((keyword) => keyword in value) : value.type === 'object';
 }
 
 function describeIssue({ message, path = [] }: StandardIssue): string {
