@@ -7,6 +7,6 @@ export default defineConfig({
     testTimeout: 60_000,
     hookTimeout: 120_000,
     // Node loads the built package itself, as it does for users.
-    server: { deps: { external: [/\/dist\/\w+\.m?js$/] } },
+    server: { deps: { external: [/\/dist\/[\w-]+\.m?js$/] } },
   },
 });

@@ -58,7 +58,18 @@ try {
   writeFileSync(`dist/${entry}.mjs`, `${load}\nexport const { ${names} } = library;\nexport default library;\n`);
 }
 
-function buildLibrary() {
+/** An integration is a bundle of its own, so that only those who import it need its peer dependency. */
+async function buildIntegration(name, bundled) {
+  // A second copy of `HarnessError` would fail the application's `instanceof`, so it is taken from the root.
+  const errorsFromRoot = {
+    name: 'errors-from-root',
+    setup: (build) => build.onResolve({ filter: /\/errors\.js$/ }, () => ({ path: './index.js', external: true })),
+  };
+  const entryPoints = { [name]: `lib/integrations/${name}/index.ts` };
+  await require('esbuild').build({ ...bundled, entryPoints, packages: 'external', plugins: [errorsFromRoot] });
+}
+
+async function buildLibrary() {
   const bundled = { outdir: 'dist', bundle: true, platform: 'node', target: 'node20' };
   require('esbuild').buildSync({ ...bundled, entryPoints: ['lib/index.ts'] });
   require('esbuild').buildSync({ ...bundled, entryPoints: ['lib/current.ts'], external: ['./index.js'] });
@@ -68,6 +79,8 @@ function buildLibrary() {
   }
   writeModuleOver('index');
   writeModuleOver('current');
+  await buildIntegration('ai-sdk', bundled);
+  await buildIntegration('opentelemetry', bundled);
 
   // Not bundled, so that Node can see its export names from an ES module.
   require('esbuild').buildSync({
@@ -83,4 +96,4 @@ function buildLibrary() {
 
 installTools();
 buildAddon();
-buildLibrary();
+await buildLibrary();
