@@ -19,6 +19,9 @@ test.each(samples)('$page, sample $number, runs', async ({ source }) => {
     mkdirSync(dirname(link), { recursive: true });
     symlinkSync(PROJECT, link, 'junction');
   }
+  for (const scope of ['@ai-sdk', '@opentelemetry']) {
+    symlinkSync(join(PROJECT, 'node_modules', scope), join(cwd, 'node_modules', scope), 'junction');
+  }
   writeFileSync(join(cwd, 'sample.mjs'), source);
   expect(await start(process.execPath, ['sample.mjs'], { cwd }).exited).toMatchObject({ code: 0, stderr: '' });
 });
