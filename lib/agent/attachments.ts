@@ -6,6 +6,7 @@ import * as check from '../internal/arguments.js';
 import * as wiring from '../internal/wiring.js';
 import { HarnessError } from '../errors.js';
 import { isJsonObject, stringify, type JsonObject } from '../json.js';
+import { withBytesAsBase64 } from '../thread/bytes.js';
 
 /** A media object of a client library's. */
 export interface MediaLike {
@@ -14,7 +15,13 @@ export interface MediaLike {
   isFile?(): boolean;
 }
 
-export type Attachment = JsonObject | MediaLike;
+/** An attachment whose content is bytes, which are stored as base64. */
+export interface BytesAttachment {
+  base64: ArrayBufferView | ArrayBufferLike;
+  [member: string]: unknown;
+}
+
+export type Attachment = JsonObject | BytesAttachment | MediaLike;
 
 const KINDS: readonly unknown[] = ['image', 'audio', 'video', 'document'];
 
@@ -67,7 +74,7 @@ function described(value: unknown): string {
 
 function storedForm(media: JsonObject, index: number): unknown {
   try {
-    return JSON.parse(stringify(media));
+    return JSON.parse(stringify(withBytesAsBase64(media)));
   } catch (error) {
     if (error instanceof HarnessError) throw error;
     throw new HarnessError('invalid_argument', `The attachment [${index}] cannot be written as JSON.`, {

@@ -4,6 +4,7 @@ import * as check from '../internal/arguments.js';
 import type { Gate, ModelResponse } from '../internal/protocol.js';
 import type { JsonObject, JsonValue } from '../json.js';
 import type { Session } from '../session/session.js';
+import { withBytesAsBase64 } from '../thread/bytes.js';
 import type { ToolCallInput } from '../thread/rows.js';
 import type { HarnessTool } from './tools/registry.js';
 
@@ -76,7 +77,7 @@ export function readResponse(
     additionalContent = { ...additionalContent, structured: response.structured ?? null };
   }
   return {
-    additionalContent,
+    additionalContent: withBytesAsBase64(additionalContent),
     text: check.text("the model's text", response.text ?? ''),
     finishReason: String(response.finishReason ?? 'stop'),
     calls: calls.map(({ id, name, arguments: given = null, ...providerState }) => ({
@@ -84,7 +85,7 @@ export function readResponse(
       name: check.text("a tool call's name", name),
       // JSON would quietly change such a value, so the rules are given one that they refuse.
       arguments: survivesJson(given, 0) ? (given as JsonValue) : false,
-      providerState,
+      providerState: withBytesAsBase64(providerState),
       gate: gateOf(name as string),
       problem: null,
     })),

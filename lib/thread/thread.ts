@@ -5,6 +5,7 @@ import type { ThreadLocation } from '../internal/engine.js';
 import type { Address, ThreadEntry } from '../internal/protocol.js';
 import type { JsonObject } from '../json.js';
 import type { SessionStore } from '../session-store.js';
+import { withBytesAsBase64 } from './bytes.js';
 
 export interface ThreadMessage {
   /** From 1, assigned by the thread. */
@@ -94,7 +95,7 @@ export class Thread {
     const record = {
       ifLast,
       marked,
-      messages: check.list('messages', messages, check.object),
+      messages: check.list('messages', messages, (name, message) => check.object(name, withBytesAsBase64(message))),
       runId: check.textOrNull('runId', runId),
     };
     if (record.messages.length === 0) return [];
