@@ -51,6 +51,7 @@ export { recordApproval, recordDecisions, type ApprovalDecision } from './agent/
 export { assistantRow, threadView, toolResultEntry, toolResultRow } from './thread/rows.js';
 export type * from './thread/rows.js';
 export * from './thread/message-types.js';
+export type { ThreadSummary } from './thread/thread.js';
 export type { PendingApproval } from './thread/approvals.js';
 export type { LlmClient, LlmContext, LlmRequest, LlmResponse, LlmToolCall } from './agent/llm.js';
 export * from './agent/run-context.js';

@@ -17,7 +17,7 @@ use crate::json::Text;
 use crate::key::Address;
 use crate::rules::conversation::view;
 use crate::rules::tasks::TaskState;
-use crate::rules::turn::{Answered, Input, Opening, Output, Question, Standing, Start};
+use crate::rules::turn::{Answered, Input, Opening, Output, Question, Standing, Start, Truncation};
 use crate::rules::{Answer, Document, Kind, Operation};
 use crate::storage::admin::{AdminRequest, Entry, IndexEntry, Leftover, ListedKey};
 
@@ -118,6 +118,7 @@ fn declares_every_type() {
     all.visit::<Opening>();
     all.visit::<Standing>();
     all.visit::<Answered>();
+    all.visit::<Truncation>();
     all.visit::<view::Item>();
     all.visit::<Start>();
     all.visit::<Input>();

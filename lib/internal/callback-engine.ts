@@ -12,10 +12,12 @@ import { holderOf, participantPrefix } from './keys.js';
 import {
   bringsLogMethods,
   countLogThread,
+  keptKeyOf,
   openLogThread,
   readLogThread,
   replacesLogMethods,
   startLogOver,
+  truncateLog,
   type LogStore,
 } from './log-threads.js';
 import type { NativeEngine } from './native-engine.js';
@@ -31,10 +33,11 @@ import type {
   Page,
   Participant,
   ThreadAnswer,
+  ThreadCut,
   ThreadEntry,
   ThreadOperation,
 } from './protocol.js';
-import { entriesOf, messageListOf, repeatWhileStale, usingAsThread } from './thread-values.js';
+import { entriesOf, messageListOf, repeatWhileStale, usingAsThread, withoutOpenStepNote } from './thread-values.js';
 
 /** The method with which a store that lives in one object lists its keys, each with its expiry. */
 export const STORED_KEYS = Symbol('storedKeys');
@@ -102,14 +105,10 @@ export class CallbackEngine implements Engine {
   async readThread(thread: ThreadLocation, page: Page): Promise<ThreadEntry[]> {
     const { key } = thread;
     const logs = this.#ownLogs();
-    if (logs) return pageOf(key, await usingAsThread(key, () => readLogThread(logs, key)), page);
+    if (logs) return pageOf(await usingAsThread(key, () => readLogThread(logs, key)), page);
     const outside = await this.#engineOutsideDocument(thread);
     if (outside) return outside.readThread(thread, page);
-    return usingAsThread(key, async () =>
-      Object.keys(page).length > 0
-        ? this.read(key, { operation: { thread: { messages: page } } })
-        : entriesOf(key, await this.#store.get(key)),
-    );
+    return pageOf(entriesOf(key, await usingAsThread(key, () => this.#store.get(key))), page);
   }
 
   async countThread(thread: ThreadLocation): Promise<number> {
@@ -135,11 +134,11 @@ export class CallbackEngine implements Engine {
 
     const attempt = async (): Promise<ThreadAnswer<O>> => {
       const logs = this.#ownLogs();
-      if (logs) return unwrap(await continueLog(logs, key, json, startsOver(operation)), key);
+      if (logs) return unwrap(await continueLog(logs, key, json, operation), key);
       const native = this.#mustMakeRows(thread, operation) ? this.#native : await this.#engineOutsideDocument(thread);
       // Parsed back from `json`, because the caller may have changed its messages while it waited for the lock.
       if (native) return native.editLockedThread(thread, (JSON.parse(json) as { thread: O }).thread);
-      return unwrap(await this.#continueThread(key, json, startsOver(operation)), key);
+      return unwrap(await this.#continueThread(key, json, operation), key);
     };
     return this.#store.withLock(key, () => usingAsThread(key, () => repeatWhileStale(attempt)));
   }
@@ -171,7 +170,9 @@ export class CallbackEngine implements Engine {
     // Nothing obliges a store's `forget` to reach its logs.
     const logs = this.#ownLogs();
     for (const key of keys) {
-      if (logs && (await logs.logLength(key))) await logs.clearLog(key);
+      const length = await logs?.logLength(key);
+      if (typeof length === 'number') await this.#store.forget(keptKeyOf(key));
+      if (length) await logs?.clearLog(key);
     }
     // A subclass may keep copies of its own, which only its `forget` reaches.
     await Promise.all(keys.map((key) => this.#store.forget(key)));
@@ -202,13 +203,18 @@ export class CallbackEngine implements Engine {
   }
 
   /** The caller holds the key's lock. */
-  async #continueThread(key: string, operation: string, dropsEntries: boolean): Promise<Outcome> {
+  async #continueThread(key: string, json: string, operation: ThreadOperation): Promise<Outcome> {
     const stored = await this.getChecked(key);
     // A clear may drop damaged entries, but `messages` that is not a list is no thread of ours to overwrite.
     messageListOf(key, stored);
-    const kept = dropsEntries ? [] : entriesOf(key, stored);
-    const { added, outcome } = follow(key, kept, operation);
-    if (added !== undefined) await this.#store.put(key, { ...stored, messages: kept.concat(added) });
+    const entries = startsOver(operation) ? [] : entriesOf(key, stored);
+    const { added, outcome } = follow(key, entries, json);
+    if (added === undefined) return outcome;
+    const cut = cutIn(operation);
+    const payload = cut
+      ? { ...withoutOpenStepNote(stored), messages: entries.slice(0, -cut.count) }
+      : { ...stored, messages: entries.concat(added) };
+    await this.#store.put(key, payload);
     return outcome;
   }
 
@@ -249,17 +255,26 @@ function follow(key: string, kept: ThreadEntry[], operation: string): { added?: 
 }
 
 /** The caller holds the key's lock. */
-async function continueLog(store: LogStore, key: string, operation: string, dropsEntries: boolean): Promise<Outcome> {
-  const { append, entries } = dropsEntries ? startLogOver(store, key) : await openLogThread(store, key);
-  const { added, outcome } = follow(key, entries, operation);
-  if (added !== undefined) await append(added);
+async function continueLog(store: LogStore, key: string, json: string, operation: ThreadOperation): Promise<Outcome> {
+  const { append, entries } = startsOver(operation) ? startLogOver(store, key) : await openLogThread(store, key);
+  const { added, outcome } = follow(key, entries, json);
+  if (added === undefined) return outcome;
+  const cut = cutIn(operation);
+  await (cut ? truncateLog(store, key, entries.slice(0, -cut.count)) : append(added));
   return outcome;
 }
 
-function pageOf(key: string, messages: ThreadEntry[], page: Page): ThreadEntry[] {
-  if (Object.keys(page).length === 0) return messages;
-  const operation = stringify({ thread: { messages: page } } satisfies Operation);
-  return unwrap(addon.applyRule(key, stringify({ messages }), operation, Date.now()).outcome, key);
+/** The entries are parsed already, and sending them all to Rust for a page would cost more than reading them did. */
+function pageOf(entries: ThreadEntry[], { after, last, limit }: Page): ThreadEntry[] {
+  const isAfter = ({ position }: ThreadEntry): boolean => typeof position === 'number' && position > (after as number);
+  const first = typeof after === 'number' ? entries.findIndex(isAfter) : 0;
+  if (first < 0) return [];
+  const start = Math.max(first, entries.length - (last ?? Infinity));
+  return entries.slice(start, start + (limit ?? Infinity));
+}
+
+function cutIn(operation: ThreadOperation): ThreadCut | undefined {
+  return typeof operation === 'object' && 'truncate' in operation ? operation.truncate : undefined;
 }
 
 function startsOver(operation: ThreadOperation): boolean {

@@ -228,6 +228,7 @@ export type Question =
   | { opening: { window: Window; notes: JsonValue } }
   | { status: { window: Window; notes: JsonValue } }
   | { answers: { window: Window; decisions: Array<Decision> } }
+  | { truncation: { window: Window; after: number; notes: JsonValue } }
   | { views: { protocol: Protocol; runs: JsonObject[][] } }
   | { arguments: { given: JsonValue } }
   | { narrow: { lists: Array<Array<string>> } };
@@ -277,6 +278,7 @@ export type SessionOperation =
   | { capability: { name: string } }
   | { setCapability: { name: string; state: JsonObject } }
   | { forgetCapability: { name: string } }
+  | { forgetDerived: { names: Array<string>; after: number } }
   | { swapNotes: { ifRevision: number; notes: JsonObject } };
 
 export type StoredNotes = { payload: JsonValue };
@@ -307,6 +309,22 @@ export type TasksOperation =
   | { find: { id: string } };
 
 /**
+ * Removes a thread's newest entries. The caller has read them, so a store need not.
+ */
+export type ThreadCut = {
+  ifLast: string;
+  /**
+   * The entries that go are those with a higher position, and there are `count` of them.
+   */
+  after: number;
+  count: number;
+  /**
+   * The entry that is then last, if any is left. Its message may be left empty.
+   */
+  lastKept: JsonObject | null;
+};
+
+/**
  * A thread's entry as it is stored. Only the message is checked, so another writer may have left out the rest.
  */
 export type ThreadEntry = {
@@ -331,6 +349,7 @@ export type ThreadOperation =
     }
   | { import: { entries: readonly JsonObject[]; ifLast?: string | null } }
   | 'clear'
+  | { truncate: ThreadCut }
   | { noteStart: { result: JsonObject; ifLast: string } };
 
 /**
@@ -356,6 +375,18 @@ export type ToolRun = {
    * A person is, or has been, asked about it.
    */
   isGated: boolean;
+};
+
+export type Truncation = {
+  /**
+   * How many entries go.
+   */
+  count: number;
+  /**
+   * To be swapped in first. The new revision also stops a worker that is about to claim one of the calls that go.
+   */
+  notes: JsonObject | null;
+  ifRevision: number;
 };
 
 /**

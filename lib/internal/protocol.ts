@@ -27,6 +27,7 @@ interface SessionAnswers {
   capability: JsonObject | null;
   setCapability: null;
   forgetCapability: null;
+  forgetDerived: null;
   swapNotes: boolean;
 }
 
@@ -50,6 +51,7 @@ interface ThreadAnswers {
   record: Rust.Appended | null;
   import: boolean;
   clear: null;
+  truncate: boolean;
   noteStart: boolean;
 }
 
@@ -73,6 +75,7 @@ interface QuestionAnswers {
   opening: Rust.TurnOpening | null;
   status: Rust.TurnStanding | null;
   answers: Rust.Answered | null;
+  truncation: Rust.Truncation | null;
   views: Rust.ViewItem[][];
   arguments: JsonObject | null;
   narrow: string[];

@@ -61,3 +61,9 @@ export function entriesOf(key: string, payload: JsonObject | null): ThreadEntry[
   }
   return entries as ThreadEntry[];
 }
+
+/** A later TypeScript release trusts this note of the open step's position without reading the thread. */
+export function withoutOpenStepNote(payload: JsonObject | null): JsonObject {
+  const { harness_open_step: _note, ...rest } = payload ?? {};
+  return rest;
+}

@@ -186,7 +186,7 @@ export class Session {
   }
 
   thread(): Thread {
-    return Thread.ownedBy(this.#ownedDurable, this.keyOfPart('thread'), this.#address);
+    return Thread.ownedBy(this.#ownedDurable, this.keyOfPart('thread'), this.#address, this.key());
   }
 
   /** The thread if it exists. Writes nothing. */

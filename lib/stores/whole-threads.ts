@@ -1,5 +1,5 @@
 // `get`, `put` and `forget` on a thread's key. A log, rows or a list hide the key's document, so for such a thread
-// `get` gives its entries, and `put` becomes an append, a clear or a replacement.
+// `get` gives its entries, and `put` becomes an append, a truncation, a clear or a replacement.
 import { HarnessError } from '../errors.js';
 import { addon } from '../internal/addon.js';
 import { enclosingLockOn, type StoreLock } from '../internal/held-locks.js';
@@ -8,7 +8,7 @@ import type { NativeEngine } from '../internal/native-engine.js';
 import type { ThreadAnswer, ThreadEntry, ThreadOperation } from '../internal/protocol.js';
 import { StaleThreadError } from '../internal/thread-values.js';
 import { isJsonObject, stringify, type JsonObject } from '../json.js';
-import { entryId, messageIn } from '../thread/thread.js';
+import { cutAfter, entryId, messageIn } from '../thread/thread.js';
 
 /** A thread at one moment. It is text because the caller may change the entries that it was given. */
 interface Snapshot {
@@ -53,6 +53,7 @@ export class WholeThreads {
 
       const entries = entriesIn(key, payload, ttlSeconds);
       if (entries.length === 0) await this.#edit(key, 'clear');
+      else if (read && entries.length < read.count) await this.#shorten(key, entries, read);
       else await this.#store(key, entries, read ?? snapshotOf(await this.#engine.readThread({ key }, {})));
     });
   }
@@ -82,6 +83,17 @@ export class WholeThreads {
       const isAppended = await this.#edit(key, { import: { entries: entries.slice(count), ifLast: lastId } });
       if (!isAppended) throw new StaleThreadError(key);
     }
+  }
+
+  /** Only a caller that has just read the thread means to drop its end. Any other may hold an old copy. */
+  async #shorten(key: string, entries: ThreadEntry[], read: Snapshot): Promise<void> {
+    const stored = JSON.parse(read.text) as ThreadEntry[];
+    const [kept, removed] = [stored.slice(0, entries.length), stored.slice(entries.length)];
+    if (!addon.isSameThread(stringify(entries), stringify(kept), this.#engine.capabilities.keepsLoneSurrogates)) {
+      return this.#store(key, entries, read);
+    }
+    const truncate = cutAfter(messageIn(kept.at(-1)!), removed.map(messageIn));
+    if (!(await this.#edit(key, { truncate }))) throw new StaleThreadError(key);
   }
 
   /** `write` is given what the lock's holder last read, which it then puts out of date. */

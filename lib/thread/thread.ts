@@ -1,11 +1,15 @@
+import { HarnessError } from '../errors.js';
 import * as check from '../internal/arguments.js';
 import * as wiring from '../internal/wiring.js';
 import { engineOf } from '../internal/engine-of.js';
 import type { ThreadLocation } from '../internal/engine.js';
-import type { Address, ThreadEntry } from '../internal/protocol.js';
+import { holderOf, partKey } from '../internal/keys.js';
+import type { Address, ThreadCut, ThreadEntry } from '../internal/protocol.js';
 import type { JsonObject } from '../json.js';
 import type { SessionStore } from '../session-store.js';
 import { withBytesAsBase64 } from './bytes.js';
+import { askOfTail, decide } from './decisions.js';
+import { endsAt, forgetDerived, readDerived, storeDerived, type Derived } from './derived.js';
 
 export interface ThreadMessage {
   /** From 1, assigned by the thread. */
@@ -17,7 +21,13 @@ export interface ThreadMessage {
   harness?: true;
 }
 
-/** Names an entry. A position alone could name a later message, once the thread has been cleared. @internal */
+export interface ThreadSummary {
+  /** The position of the last message that it stands for. */
+  through: number;
+  summary: string;
+}
+
+/** Names an entry. A position alone could name a later message, after a clear or a truncation. @internal */
 export function entryId({ position, runId, recordedAt }: ThreadMessage): string {
   return `${position}:${runId ?? recordedAt}`;
 }
@@ -45,10 +55,20 @@ export function messageIn(entry: ThreadEntry): ThreadMessage {
   };
 }
 
+/** `removed` are the thread's entries after `lastKept`, of which there is at least one. @internal */
+export function cutAfter(lastKept: ThreadMessage | undefined, removed: readonly ThreadMessage[]): ThreadCut {
+  const cut = { ifLast: entryId(removed.at(-1)!), after: lastKept?.position ?? 0, count: removed.length };
+  if (lastKept === undefined) return { ...cut, lastKept: null };
+  const { position, runId, recordedAt } = lastKept;
+  return { ...cut, lastKept: { position, message: {}, run_id: runId, recorded_at: recordedAt } };
+}
+
 /** A stored conversation. */
 export class Thread {
   readonly #store: SessionStore;
   readonly #location: ThreadLocation;
+  /** The key of the thread's session, or null if it has none. Undefined if only the thread's key can say. */
+  #givenSession: string | null | undefined;
 
   constructor(store: SessionStore, key: string) {
     wiring.part('store', store);
@@ -57,9 +77,15 @@ export class Thread {
   }
 
   /** A session's thread, or a shared one. A database keeps it under the participant's type, of which the key has only a digest. @internal */
-  static ownedBy(store: SessionStore, key: string, address: Address | undefined): Thread {
+  static ownedBy(
+    store: SessionStore,
+    key: string,
+    address: Address | undefined,
+    session: string | null = null,
+  ): Thread {
     const thread = new Thread(store, key);
     thread.#location.address = address;
+    thread.#givenSession = session;
     return thread;
   }
 
@@ -128,5 +154,77 @@ export class Thread {
   /** Removes every message; positions restart at 1. */
   async clear(): Promise<void> {
     await engineOf(this.#store).editThread(this.#location, 'clear');
+    await forgetDerived(this.#store, this.#session, 0);
+  }
+
+  /** Removes every message with a higher position than `after`, all at once. */
+  async truncate(options: { after: number }): Promise<void> {
+    check.knownOptions('options', options, ['after']);
+    const after = check.wholeNumber('after', options.after);
+    let isDone = false;
+    while (!isDone) isDone = await this.#tryToTruncate(after);
+    await forgetDerived(this.#store, this.#session, after);
+  }
+
+  /** From the next turn on, the model gets `summary` in place of the messages up to `through`. They stay stored. */
+  async summarize(options: ThreadSummary): Promise<void> {
+    check.knownOptions('options', options, ['through', 'summary']);
+    const through = check.wholeNumber('through', options.through);
+    const text = check.text('summary', options.summary);
+    if (text.trim() === '') throw HarnessError.invalidArgument('summary must not be blank');
+
+    const last = await this.entryAt(through);
+    if (last === undefined) throw check.mustBe('through', "the position of one of the thread's messages", through);
+    await this.storeDerived('summary', text, last);
+  }
+
+  /** The summary that the next turn would use, if there is one. Takes no lock. */
+  async summary(): Promise<ThreadSummary | null> {
+    const { summary: stored } = await this.derived();
+    if (stored === null || !endsAt(stored, await this.entryAt(stored.through))) return null;
+    return { through: stored.through, summary: stored.text };
+  }
+
+  /** It may be left over from messages that have gone. @internal */
+  derived(): Promise<Derived> {
+    return readDerived(this.#store, this.#session);
+  }
+
+  /** `last` is the newest entry that `text` covers. @internal */
+  async storeDerived(name: keyof Derived, text: string, last: ThreadMessage): Promise<void> {
+    const session = this.#session;
+    if (session === null) throw HarnessError.invalidArgument(`only a session's thread can have a ${name}`);
+    await storeDerived(this.#store, session, name, { text, last });
+  }
+
+  /** @internal */
+  async entryAt(position: number): Promise<ThreadMessage | undefined> {
+    const [entry] = await this.messages({ after: Math.max(0, position - 1), limit: 1 });
+    return entry?.position === position ? entry : undefined;
+  }
+
+  get #session(): string | null {
+    if (this.#givenSession !== undefined) return this.#givenSession;
+    const holder = holderOf(this.#location.key);
+    return holder?.part === 'thread' ? holder.session : null;
+  }
+
+  /** What may be removed is judged from the notes and the thread as they were read. False if either has changed. */
+  async #tryToTruncate(after: number): Promise<boolean> {
+    const [engine, session] = [engineOf(this.#store), this.#session];
+    const notesKey = session === null ? undefined : partKey(session, 'turn');
+    const stored = notesKey === undefined ? null : await engine.getChecked(notesKey);
+    const { entries, count, notes, ifRevision } = await askOfTail(this, (window) => {
+      const truncation = decide({ truncation: { window, after, notes: stored } }, notesKey);
+      return truncation && { ...truncation, entries: window.entries as ThreadMessage[] };
+    });
+    if (count === 0) return true;
+
+    if (notesKey !== undefined && notes !== null) {
+      const isSwapped = await engine.edit(notesKey, { session: { swapNotes: { ifRevision, notes } } });
+      if (!isSwapped) return false;
+    }
+    const truncate = { ...cutAfter(entries.at(-count - 1), entries.slice(-count)), after };
+    return engine.editThread(this.#location, { truncate });
   }
 }

@@ -90,6 +90,11 @@ pub enum Operation {
     ForgetCapability {
         name: Text,
     },
+    /// Removes each of these members, which are derived from the thread, if it covers a higher position than `after`.
+    ForgetDerived {
+        names: Vec<Text>,
+        after: u64,
+    },
     /// Stores a turn's notes if the stored ones have this revision, and says whether it did. No notes have 0.
     SwapNotes {
         #[serde(rename = "ifRevision")]
@@ -128,6 +133,7 @@ impl Operation {
             Self::Capability { name } => Ok(object_or_null(capabilities(&stored.fields()?)?.get(name))),
             Self::SetCapability { name, state } => edit_capabilities(stored, |all| all.set(name.clone(), state.get())),
             Self::ForgetCapability { name } => edit_capabilities(stored, |all| _ = all.remove(name)),
+            Self::ForgetDerived { names, after } => forget_derived(stored, names, *after),
             Self::SwapNotes { if_revision, notes } => swap_notes(stored, *if_revision, notes),
         }
     }
@@ -178,6 +184,19 @@ fn cancel_runs(stored: &mut Value, ids: &[Text], now: Millis) -> Result<Answer> 
         runs.remove(id);
     }
     set(stored, name, &runs.to_string())
+}
+
+fn forget_derived(stored: &mut Value, names: &[Text], after: u64) -> Result<Answer> {
+    let mut members = stored.fields()?;
+    for name in names {
+        let derived = Fields::of(members.get(name));
+        let through = derived.get(&Text::new("through")).and_then(|json| json.parse::<u64>().ok());
+        if through.is_some_and(|through| through > after) {
+            members.remove(name);
+            stored.store(&members);
+        }
+    }
+    Ok(Answer::null())
 }
 
 fn swap_notes(stored: &mut Value, if_revision: u64, notes: &RawValue) -> Result<Answer> {

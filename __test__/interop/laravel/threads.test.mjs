@@ -48,6 +48,21 @@ describe.each(SQL_KINDS)('%s', (kind) => {
     expect(await php.ask('countRows', 'harness_thread_messages')).toBe(3);
   });
 
+  test('PHP goes on from a truncation, and reads a summarized thread whole', async () => {
+    const { php, session } = await deploy(kind);
+    const thread = session.thread();
+
+    await php.ask('append', user('one'), user('two'), user('three'));
+    await thread.summarize({ through: 1, summary: 'A greeting.' });
+    await thread.truncate({ after: 2 });
+    expect(await php.ask('append', user('four'))).toBe(3);
+    expect(contents(await php.ask('replay'))).toEqual(['one', 'two', 'four']);
+    expect(await thread.summary()).toEqual({ through: 1, summary: 'A greeting.' });
+
+    await php.ask('retire');
+    expect(await thread.summary()).toBeNull();
+  });
+
   test('appends that race, from the first on, share one thread and take each position once', async () => {
     const { php, session } = await deploy(kind);
     const names = (side) => Array.from({ length: 25 }, (_, n) => `${side} ${n}`);

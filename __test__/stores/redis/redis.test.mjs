@@ -49,7 +49,7 @@ describe.runIf(available('redis'))('on a Redis server', () => {
 
   test('a user needs only the commands that the manual lists, and one who lacks any stores nothing by halves', async () => {
     const needed = [
-      ...'get set del rename persist pexpire pttl strlen type rpush llen lrange'.split(' '),
+      ...'get set del rename persist pexpire pttl strlen type rpush ltrim llen lrange'.split(' '),
       ...'scan evalsha script|load time select info'.split(' '),
     ];
     const database = await privateDatabase();

@@ -66,6 +66,8 @@ test.each(ALL_KINDS)(
       () => session.tasks().add('dig'),
       () => session.thread().record([said('after')]),
       () => session.thread().clear(),
+      () => session.thread().truncate({ after: 0 }),
+      () => session.thread().summarize({ through: 1, summary: 'after' }),
       () => store.put(`${session.key()}:ephemeral`, {}),
       () => store.forget(`${session.key()}:ephemeral`),
     ];

@@ -26,6 +26,22 @@ describe.each(NETWORK_KINDS)('on %s', (kind) => {
     expect(await instructionsOf(session.tasks())).toEqual(['first', 'doubtful']);
   });
 
+  test.each(['cutBefore', 'cutAfter'])('a truncation that meets %s is settled, or says that it is not', async (cut) => {
+    const { proxy, session } = await proxiedSession(kind);
+    await session.thread().record([said('second')]);
+    proxy[cut](kind === 'redis' ? 'append' : commitOn(kind));
+    const error = await session
+      .thread()
+      .truncate({ after: 1 })
+      .catch((thrown) => thrown);
+
+    expect(proxy.cuts).toBe(1);
+    // MySQL cannot be asked about a transaction, and a removal leaves no row to show for it.
+    expect(error).toEqual(kind === 'mariadb' ? expect.objectContaining({ mayHaveApplied: true }) : undefined);
+    const isLost = kind === 'mariadb' && cut === 'cutBefore';
+    expect(await contentsOf(session.thread())).toEqual(isLost ? ['first', 'second'] : ['first']);
+  });
+
   test("a peer's identical message is not taken for one whose commit was lost", async () => {
     const { proxy, session, database } = await proxiedSession(kind);
     proxy.cutBefore(commitOn(kind));

@@ -5,7 +5,7 @@ import { HarnessError } from '../../errors.js';
 import type { Session } from '../../session/session.js';
 
 const SESSION_READS = ['key', 'keyOfPart', 'state', 'mode', 'model', 'provider', 'run', 'capability', 'status'];
-const THREAD_READS = ['thread', 'findThread', 'pendingApprovals', 'messages', 'count', 'exists'];
+const THREAD_READS = ['thread', 'findThread', 'pendingApprovals', 'messages', 'count', 'exists', 'summary'];
 const TASK_READS = ['tasks', 'pending', 'counts', 'list', 'find', 'durability'];
 /** Any other method is taken to write. */
 const READS = new Set([...SESSION_READS, ...THREAD_READS, ...TASK_READS]);

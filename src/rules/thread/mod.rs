@@ -39,6 +39,20 @@ impl Page {
     }
 }
 
+/// Removes a thread's newest entries. The caller has read them, so a store need not.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "ThreadCut", optional_fields = nullable))]
+pub struct Cut {
+    pub if_last: Text,
+    /// The entries that go are those with a higher position, and there are `count` of them.
+    pub after: u64,
+    pub count: u64,
+    /// The entry that is then last, if any is left. Its message may be left empty.
+    #[cfg_attr(test, ts(type = "JsonObject | null"))]
+    pub last_kept: Option<Box<RawValue>>,
+}
+
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(rename = "ThreadOperation", optional_fields = nullable))]
@@ -62,6 +76,8 @@ pub enum Operation {
         if_last: Option<Text>,
     },
     Clear,
+    /// Answers whether it did, which is only if `if_last` is the last entry.
+    Truncate(Cut),
     /// An approved call is about to run. Only a thread that PHP can resume stores anything for this.
     /// Answers whether `if_last` is the last entry, without which nothing is stored.
     NoteStart {
@@ -118,6 +134,11 @@ impl Operation {
                 for entry in entries {
                     import(transcript, entry.get());
                 }
+                Answer::json(true)
+            }
+            Self::Truncate(cut) if cut.if_last != transcript.last_id() => Answer::json(false),
+            Self::Truncate(cut) => {
+                transcript.truncate(cut);
                 Answer::json(true)
             }
             Self::NoteStart { if_last, .. } => Answer::json(*if_last == transcript.last_id()),

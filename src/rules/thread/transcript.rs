@@ -3,8 +3,8 @@ use std::io::{self, Write};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::Page;
 use super::entry::{Outline, id_of};
+use super::{Cut, Page};
 use crate::json::{self, Fields, ListEntry, Text, WithList};
 use crate::rules::Answer;
 use crate::{Error, Result};
@@ -41,6 +41,8 @@ pub struct Transcript {
     preceding: u64,
     /// The last of those.
     preceding_entry: Option<String>,
+    /// How many more there were, which a truncation has removed.
+    removed: u64,
     highest_position: u64,
     has_started_over: bool,
     pub(crate) medium: Medium,
@@ -77,6 +79,11 @@ impl Transcript {
     /// Whether a continuation's entries are now the whole thread, and not an addition to it.
     pub fn has_started_over(&self) -> bool {
         self.has_started_over
+    }
+
+    /// How many of the newest entries that the caller keeps must go, before a continuation's own are added.
+    pub(crate) fn removed(&self) -> u64 {
+        self.removed
     }
 
     /// Positions may have gaps, and an entry may have none, so neither they nor the count will do alone.
@@ -125,7 +132,24 @@ impl Transcript {
         *self = Self { fields, medium: self.medium, has_started_over: true, changed: true, ..Self::default() };
     }
 
-    /// A later TypeScript release trusts this note without reading the thread, and our append outdates it.
+    pub(super) fn truncate(&mut self, cut: &Cut) {
+        self.drop_open_step_note();
+        let length = self.len().saturating_sub(cut.count);
+        let Some(last_kept) = cut.last_kept.as_ref().filter(|_| length > 0) else { return self.clear() };
+        if length < self.preceding {
+            self.removed += self.preceding - length;
+            self.preceding = length;
+            self.preceding_entry = Some(last_kept.get().to_owned());
+        }
+        self.entries.truncate((length - self.preceding) as usize);
+        self.text.truncate(self.entries.last().map_or(0, |entry| entry.end));
+        let preceding = self.preceding_entry.as_deref().map(|entry| Outline::of(entry).position);
+        let positions = self.entries.iter().map(|entry| entry.position).chain(preceding);
+        self.highest_position = positions.map(continuable).max().unwrap_or(0);
+        self.changed = true;
+    }
+
+    /// A later TypeScript release trusts this note without reading the thread, and our edit outdates it.
     pub(crate) fn drop_open_step_note(&mut self) {
         self.changed |= self.fields.remove(&Text::new("harness_open_step"));
     }

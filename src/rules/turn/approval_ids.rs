@@ -61,8 +61,9 @@ impl UsedIds {
     }
 }
 
-/// An id in PHP's shape. A run id is random, so no other approval has this one.
-pub fn fresh(run_id: &Text, step: usize, call: usize) -> Text {
-    let digest = Sha256::digest(format!("{run_id}:{step}:{call}"));
+/// An id in PHP's shape. A run id is random, and each step is named under another revision of the notes, so no other
+/// approval has this one. A step's number would not do, since a run can reach it again after a truncation.
+pub fn fresh(run_id: &Text, revision: u64, call: usize) -> Text {
+    let digest = Sha256::digest(format!("{run_id}:{revision}:{call}"));
     Text::new(&format!("{FRESH_PREFIX}{}", hex::encode(&digest[..16])))
 }

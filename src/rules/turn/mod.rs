@@ -13,6 +13,7 @@ mod status;
 mod tail;
 #[cfg(test)]
 mod tests;
+mod truncation;
 mod work;
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,7 @@ pub use effects::{Event, Input, Output, Start};
 pub use protocol::Protocol;
 pub use reducer::Reducer;
 pub use status::{Opening, Standing};
+pub use truncation::Truncation;
 
 use super::Answer;
 use super::conversation::{Decision, Entry, Json, arguments, view};
@@ -56,6 +58,13 @@ pub enum Question {
     },
     /// Which of these answers to store, and which to refuse.
     Answers { window: Window, decisions: Vec<Decision> },
+    /// What removing the entries after a position takes.
+    Truncation {
+        window: Window,
+        after: f64,
+        #[cfg_attr(test, ts(type = "JsonValue"))]
+        notes: Option<Json>,
+    },
     /// The model's view of each of these runs of messages.
     Views {
         protocol: Protocol,
@@ -81,6 +90,7 @@ pub fn decide(question: &str) -> Result<Answer> {
             answer(&Tail::within(&window).map(|tail| status::standing(&tail, notes.as_deref())))
         }
         Question::Answers { window, decisions } => answer(&answers::judge(&window, decisions)?),
+        Question::Truncation { window, after, notes } => answer(&truncation::plan(&window, after, notes.as_deref())?),
         Question::Views { protocol, runs } => {
             answer(&runs.iter().map(|messages| view::of(messages, protocol.format())).collect::<Vec<_>>())
         }

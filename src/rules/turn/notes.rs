@@ -128,12 +128,16 @@ impl Notes {
             /// 0.2.0 kept one prompt's terms, here.
             upcoming: Option<Terms>,
             approval_ids: Option<UsedIds>,
+            step: Option<Text>,
         }
         let Some(json) = stored.map(RawValue::get) else { return Ok(Self::default()) };
         let damaged = |_| Error::unmappable("a turn's notes do not say which approved calls have started");
-        let Rest { revision, mut prompts, upcoming, approval_ids } = serde_json::from_str(json).map_err(damaged)?;
+        let Rest { revision, mut prompts, upcoming, approval_ids, step } =
+            serde_json::from_str(json).map_err(damaged)?;
         prompts.extend(upcoming);
-        let terms = Some(serde_json::from_str(json).map_err(damaged)?);
+        // A truncation may be the first to write the notes, and it has no terms.
+        let has_terms = step.is_some() || revision == 0;
+        let terms = has_terms.then(|| serde_json::from_str(json)).transpose().map_err(damaged)?;
         Ok(Self { revision, terms, claims: serde_json::from_str(json).map_err(damaged)?, prompts, approval_ids })
     }
 

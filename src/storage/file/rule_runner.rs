@@ -98,10 +98,11 @@ impl RuleRunner {
         }
         log.secure_name()?;
         let clears = transcript(&mut continuation).has_started_over();
+        let truncates = transcript(&mut continuation).removed() > 0;
 
         let hidden = transcript(&mut beside.envelope.document);
         hidden.drop_open_step_note();
-        if clears && hidden.len() > 0 {
+        if (clears || truncates) && hidden.len() > 0 {
             hidden.clear();
         }
         let has_changed = beside.envelope.document.take_changed();
@@ -112,6 +113,8 @@ impl RuleRunner {
         let continuation = transcript(&mut continuation);
         if clears {
             self.write_log(files, continuation, check_locks, post_commit)?;
+        } else if truncates {
+            log.rewrite(continuation, check_locks, post_commit)?;
         } else {
             log.append(continuation, check_locks)?;
         }

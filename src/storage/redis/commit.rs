@@ -47,6 +47,12 @@ pub enum Change<'a> {
     Set(&'a str, Ttl),
     /// Adds entries to a list of this length.
     Append(u64, &'a [&'a str], Ttl),
+    /// Keeps the first `kept` of a list's `length` entries, at least one, and then adds these.
+    Truncate {
+        length: u64,
+        kept: u64,
+        entries: &'a [&'a str],
+    },
     /// Puts a list, which is not empty, in the place of whatever the key holds.
     Replace(&'a [&'a str], Ttl),
 }
@@ -96,10 +102,12 @@ pub async fn commit(
             ("set", ttl, 0, &[])
         }
         Change::Append(length, entries, ttl) => ("append", ttl, length, entries),
+        Change::Truncate { length, entries, .. } => ("append", Ttl::Same, length, entries),
         Change::Replace(entries, ttl) => ("replace", ttl, 0, entries),
     };
+    let kept = if let Change::Truncate { kept, .. } = change { kept } else { length };
     let mut invocation = COMMIT.key(keys.value_key(&key.text));
-    invocation.key(&draft).arg((action, ttl.argument(), deadline.at, u8::from(own_lock.is_some()), length));
+    invocation.key(&draft).arg((action, ttl.argument(), deadline.at, u8::from(own_lock.is_some()), length, kept));
     for token in fences.iter().chain(own_lock) {
         invocation.key(keys.lock_key(&token.key)).arg(&token.value);
     }

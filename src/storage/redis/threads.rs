@@ -60,7 +60,7 @@ pub async fn edit(keys: &Keyspace, attempt: &EditAttempt) -> Attempt<EditOutcome
     let change = writer.map_or(Change::Keep, |writer| {
         // Reads of the document may have left its text in memory.
         discard(key);
-        change_to(&before, &entries, transcript.has_started_over(), writer.ttl_seconds)
+        change_to(&before, &entries, transcript, writer.ttl_seconds)
     });
     write_and_unlock(keys, attempt, change, answers, || fate_of(keys, key, &before, change)).await
 }
@@ -83,9 +83,13 @@ fn open(stored: &Stored, batch: &[Request]) -> Result<Document> {
     }
 }
 
-fn change_to<'a>(before: &Stored, entries: &'a [&'a str], starts_over: bool, ttl_seconds: Option<f64>) -> Change<'a> {
+fn change_to<'a>(before: &Stored, entries: &'a [&'a str], after: &Transcript, ttl_seconds: Option<f64>) -> Change<'a> {
+    let starts_over = after.has_started_over();
     let ttl = ttl_seconds.map_or(if starts_over { Ttl::None } else { Ttl::Same }, Ttl::Seconds);
     let change = match before {
+        Stored::List(tail) if after.removed() > 0 => {
+            Change::Truncate { length: tail.length, kept: tail.length - after.removed(), entries }
+        }
         Stored::List(tail) if !starts_over => Change::Append(tail.length, entries, ttl),
         _ if entries.is_empty() => Change::Delete,
         _ => Change::Replace(entries, ttl),
@@ -98,6 +102,8 @@ async fn fate_of(keys: &Keyspace, key: &ServerKey, before: &Stored, change: Chan
     let now = lists::fetch(keys, key, &lists::tail(keys, key)).await?;
     let is_applied = match change {
         Change::Append(length, entries, _) => lists::length_if_holding(keys, key, length, entries).await?.is_some(),
+        Change::Truncate { kept, entries: [], .. } => matches!(&now, Stored::List(tail) if tail.length == kept),
+        Change::Truncate { kept, entries, .. } => lists::length_if_holding(keys, key, kept, entries).await?.is_some(),
         // A longer list that starts with these entries may be the very one that was to be replaced.
         Change::Replace(entries, _) => lists::length_if_holding(keys, key, 0, entries)
             .await?

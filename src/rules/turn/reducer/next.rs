@@ -197,7 +197,7 @@ impl Reducer {
                 let id = if takes_call_id {
                     slot.call.id.clone()
                 } else {
-                    approval_ids::fresh(&self.run_id, self.steps, index)
+                    approval_ids::fresh(&self.run_id, notes.revision, index)
                 };
                 ids.push((index, id));
             }

@@ -5,10 +5,10 @@ pub(super) mod direct;
 mod index;
 mod lines;
 
-use std::io::{self, SeekFrom, Write};
+use std::io::{self, Read, SeekFrom, Write};
 use std::path::PathBuf;
 
-use super::directory::{self, Directory, LockCheck};
+use super::directory::{self, Directory, LockCheck, PostCommit};
 use super::disk::{Access, DiskFile};
 use super::key_files::KeyFiles;
 use super::stat::Stat;
@@ -92,6 +92,30 @@ impl<'a> Log<'a> {
             .and_then(|()| self.directory.sync_file(self.file.as_mut(), &self.path))
             .inspect_err(|_| _ = self.trim())?;
         note_count(self.directory, self.files, self.file.as_ref(), continuation.len());
+        Ok(())
+    }
+
+    /// Replaces the log with the lines that a continuation has not removed, and then its own. Readers take no lock,
+    /// so if the file were cut in place one of them could see the start of the old thread and the end of the new.
+    pub fn rewrite(
+        &mut self,
+        continuation: &Transcript,
+        check_locks: LockCheck,
+        post_commit: &mut PostCommit,
+    ) -> Result<()> {
+        let kept_bytes = self.line_start(self.end, continuation.removed() as usize + 1)?;
+        self.file.seek(SeekFrom::Start(0)).during("lseek", &self.path)?;
+        let mut kept = Read::take(self.file.as_mut(), kept_bytes);
+        let file = self.directory.replace(
+            &self.path,
+            kept_bytes as usize,
+            |out| io::copy(&mut kept, out).and_then(|_| write_entries(continuation, out)),
+            check_locks,
+            post_commit,
+        )?;
+        // A valid count says that the log's name is durable, so the name is synced first.
+        self.directory.sync_renames(post_commit)?;
+        note_count(self.directory, self.files, file.as_ref(), continuation.len());
         Ok(())
     }
 

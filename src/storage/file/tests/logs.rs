@@ -8,6 +8,7 @@ use super::history::{Content, Edit, observe};
 use super::process::Process;
 use crate::Error;
 use crate::rules::Kind;
+use crate::storage::file::directory::PostCommit;
 use crate::testing::{for_each_seed, pick};
 
 const READ_ALL: &str = r#"{"thread":{"messages":{}}}"#;
@@ -135,5 +136,41 @@ fn a_read_that_meets_an_error_fails_or_is_right() {
             }
         }
         injected
+    });
+}
+
+#[test]
+fn a_truncation_and_the_append_behind_it_survive_a_crash_together_or_not_at_all() {
+    for_each_seed(4, "interrupted truncations", |rng| {
+        let (old, is_log) = (texts(rng, 5, &[0, 900]), rng.u8(..4) > 0);
+        let new = [&old[..2], &["next".into()]].concat();
+        let mut call = 0;
+        loop {
+            let (disk, process) = thread_of(&old, is_log);
+            let entries: Vec<serde_json::Value> = serde_json::from_str(&process.run(READ_ALL).unwrap()).unwrap();
+            let if_last = format!("5:{}", entries[4]["recorded_at"].as_str().unwrap());
+            let cut =
+                json!({"thread": {"truncate": {"ifLast": if_last, "after": 2, "count": 3, "lastKept": entries[1]}}});
+
+            let calls = disk.state().calls;
+            disk.state().fault = Some((Fault::Kill, calls + call));
+            disk.state().cutting = Some(rng.fork());
+            let batch = [cut.to_string(), Edit::Record(vec!["next".into()]).operation()];
+            _ = process.edit(&batch, &mut PostCommit::default());
+            let was_killed = disk.state().struck().is_some();
+            disk.state().fault = None;
+            disk.state().cut_power();
+
+            let survivors = std::mem::take(&mut disk.state().survivors);
+            for disk in survivors.into_iter().map(FakeDisk::new).chain([disk.clone()]) {
+                let found = observe(&Process::start(&disk, is_log), Kind::Thread).unwrap();
+                assert!(found == old || found == new, "{found:?}");
+            }
+            if !was_killed {
+                assert_eq!(observe(&process, Kind::Thread).unwrap(), new);
+                return call;
+            }
+            call += 1;
+        }
     });
 }

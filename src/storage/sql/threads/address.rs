@@ -258,6 +258,11 @@ impl<'a> Address<'a> {
         statement!("DELETE FROM {messages} WHERE thread_id = ?", thread_id)
     }
 
+    pub fn delete_messages_after(&self, thread_id: i64, position: u64) -> Statement {
+        let position = position.min(i32::MAX.unsigned_abs().into()).cast_signed();
+        self.delete_messages(thread_id).then("AND `position` > ?", [position.into()])
+    }
+
     fn retire(&self, thread_id: i64) -> Statement {
         let threads = &self.schema.tables.threads;
         let vacate = self.live_column().map(|live| format!(", {live} = NULL")).unwrap_or_default();

@@ -6,7 +6,7 @@ use super::entries::{self, Entries};
 use super::message;
 use super::read::{follow_with_rows, operation};
 use crate::json::{self, Text};
-use crate::rules::thread::{Medium, NewEntry, Operation, Transcript};
+use crate::rules::thread::{Cut, Medium, NewEntry, Operation, Transcript};
 use crate::rules::{Answer, Answers, Request};
 use crate::storage::server::backend::{EditAttempt, EditOutcome, ServerKey};
 use crate::storage::server::failure::Attempt;
@@ -169,14 +169,19 @@ impl<'a> Edit<'a> {
         for operation in batch.iter().map(operation) {
             let run_id = if let Operation::Record { run_id, .. } = operation { run_id.as_ref() } else { None };
             answers.push(match check_run_id(self.schema, run_id) {
-                Ok(_) => Ok(self.apply_one(session, operation).await?),
+                Ok(_) => Ok(self.apply_one(session, operation, batch).await?),
                 Err(refusal) => Err(refusal),
             });
         }
         Ok(answers)
     }
 
-    async fn apply_one(&mut self, session: &mut dyn SqlSession, operation: &Operation) -> Attempt<Answer> {
+    async fn apply_one(
+        &mut self,
+        session: &mut dyn SqlSession,
+        operation: &Operation,
+        batch: &[Request],
+    ) -> Attempt<Answer> {
         if operation.starts_over() {
             self.clear(session).await?;
         }
@@ -188,6 +193,11 @@ impl<'a> Edit<'a> {
         let now = times.parse(&times.stamp(self.schema.clock.now()))?;
         let mut continuation = Transcript::following(0, self.last_entry.as_deref());
         continuation.medium = if self.schema.has_run_ids() { Medium::Rows } else { Medium::RowsWithoutRunIds };
+        if let Operation::Truncate(cut) = operation
+            && cut.if_last == continuation.last_id()
+        {
+            self.truncate(session, cut, batch).await?;
+        }
         if let (Operation::NoteStart { result, if_last }, Some(appender)) = (operation, &mut self.appender)
             && *if_last == continuation.last_id()
         {
@@ -232,6 +242,17 @@ impl<'a> Edit<'a> {
         statements.extend(self.thread_id.take().into_iter().flat_map(|id| self.address.clear(id)));
         self.last_entry = None;
         session.run(&statements).await.map(drop)
+    }
+
+    /// The rest of the batch follows another row and another step, so those are read again.
+    async fn truncate(&mut self, session: &mut dyn SqlSession, cut: &Cut, batch: &[Request]) -> Attempt<()> {
+        let mut statements = self.appender.take().map(Appender::into_statements).unwrap_or_default();
+        statements.extend(self.thread_id.map(|id| self.address.delete_messages_after(id, cut.after)));
+        let writes = statements.len();
+        statements.extend(Self::reads(self.schema, self.address, batch));
+        let found = session.run(&statements).await?.split_off(writes);
+        *self = Self::new(session, self.schema, self.address, found).await?;
+        Ok(())
     }
 
     /// The writes that are left for the commit. Where a commit needs evidence, the rows are inserted first,
