@@ -1,25 +1,92 @@
+import { HarnessError } from '../errors.js';
 import type { Protocol } from '../internal/protocol.js';
 import type { JsonObject } from '../json.js';
+import type { Session } from '../session/session.js';
 import { askOfTail } from '../thread/decisions.js';
-import { entryId, type Thread, type ThreadMessage } from '../thread/thread.js';
+import { endsAt, type DerivedText } from '../thread/derived.js';
+import { entryId, type Thread, type ThreadMessage, type ThreadPage } from '../thread/thread.js';
 import { ModelView } from './model-view.js';
+import { startAfter, viewStart } from './view-start.js';
 
-/** A thread as one turn knows it. It is read once, and only ever grows. */
+const SUMMARY_HEADING = 'A summary of the conversation so far:';
+
+/** What a turn expects to need of its thread. If that proves too little, more is read. */
+export interface Reach {
+  summary: DerivedText | null;
+  /** How many of the newest entries to read. Null is all that follow the summary, or all. */
+  last: number | null;
+}
+
+/** The newest entries of a thread, as one turn knows them. None is ever dropped. */
 export class Conversation {
+  readonly #session: Session;
   readonly #thread: Thread;
   readonly #view: ModelView;
+  #entries: ThreadMessage[] = [];
+  #isWhole = false;
+  #olderPageSize = 0;
+  #summary: DerivedText | null = null;
+  #keepRecent: number | null = null;
+  /** It stays where the run's first model call put it, so that each later request starts as that one did. */
+  #viewStart: number | undefined;
 
-  private constructor(
-    thread: Thread,
-    readonly entries: ThreadMessage[],
-    protocol: Protocol,
-  ) {
-    this.#thread = thread;
+  private constructor(session: Session, protocol: Protocol) {
+    this.#session = session;
+    this.#thread = session.thread();
     this.#view = new ModelView(protocol);
   }
 
-  static async read(thread: Thread, protocol: Protocol): Promise<Conversation> {
-    return new Conversation(thread, await thread.messages(), protocol);
+  static async read(session: Session, protocol: Protocol, reach: Reach): Promise<Conversation> {
+    const conversation = new Conversation(session, protocol);
+    await conversation.#readFirst(reach);
+    return conversation;
+  }
+
+  get entries(): readonly ThreadMessage[] {
+    return this.#entries;
+  }
+
+  /** Whether the thread has no entries before `entries`. */
+  get isWhole(): boolean {
+    return this.#isWhole;
+  }
+
+  /** Adds entries at the start. Each call reads several times as many as the last, so all of them cost little more. */
+  readOlder(): Promise<void> {
+    this.#olderPageSize = 4 * Math.max(this.#olderPageSize, this.#entries.length) + 32;
+    return this.#extendWith({ last: this.#olderPageSize });
+  }
+
+  /** `page` must reach the thread's end. */
+  async #extendWith(page: ThreadPage): Promise<void> {
+    const read = await this.#thread.messages(page);
+    const lastId = entryId(this.#entries.at(-1)!);
+    const end = read.findLastIndex((entry) => entryId(entry) === lastId) + 1;
+    if (end === 0) throw HarnessError.turnConflict(this.#session.key(), 'its thread was cleared or truncated');
+    this.#entries = read.slice(0, Math.max(0, end - this.#entries.length)).concat(this.#entries);
+    this.#isWhole = isWholeThread(page, read);
+  }
+
+  /** Reads whatever else the model must be shown. A prompt that is about to be stored can start a window. */
+  async prepareView(keepRecent: number | null, hasPrompt: boolean): Promise<void> {
+    this.#keepRecent = keepRecent;
+    const through = this.#summary?.through ?? null;
+    while (!this.#isWhole) {
+      if (through !== null && startAfter(this.#entries, through) !== undefined) return;
+      if (keepRecent === null) {
+        const hasSummarysEnd = through !== null && this.#entries[0]!.position <= through;
+        await (hasSummarysEnd ? this.readOlder() : this.#extendWith(pageFrom(this.#summary)));
+      } else {
+        const hasStart = hasPrompt || viewStart(this.#entries, null, keepRecent) !== undefined;
+        if (hasStart && this.#entries.length >= keepRecent) return;
+        await this.readOlder();
+      }
+    }
+  }
+
+  /** Every entry of the thread. */
+  async recall(): Promise<ThreadMessage[]> {
+    return this.#isWhole ? this.#entries : this.#thread.messages();
   }
 
   /** Null if the thread's last entry is not `ifLast`. */
@@ -38,11 +105,40 @@ export class Conversation {
   }
 
   forModel(): JsonObject[] {
-    return this.#view.of(this.entries);
+    const summary = this.#summary;
+    this.#viewStart ??= viewStart(this.#entries, summary?.through ?? null, this.#keepRecent) ?? 0;
+    const messages = this.#view.of(this.#viewStart === 0 ? this.#entries : this.#entries.slice(this.#viewStart));
+    // Some providers take no system message among the others, and some need a user's to come first.
+    if (summary !== null) messages.unshift({ type: 'user', content: `${SUMMARY_HEADING}\n\n${summary.text}` });
+    return messages;
+  }
+
+  async #readFirst({ summary, last }: Reach): Promise<void> {
+    const isCounted = last !== null;
+    const page = isCounted ? { last } : pageFrom(summary);
+    const [entries, summarysEnd] = await Promise.all([
+      this.#thread.messages(page),
+      summary !== null && isCounted ? this.#thread.entryAt(summary.through) : undefined,
+    ]);
+    if (summary !== null && !endsAt(summary, isCounted ? summarysEnd : entries[0])) {
+      return this.#readFirst({ summary: null, last });
+    }
+    this.#summary = summary;
+    this.#entries = entries;
+    this.#isWhole = isWholeThread(page, entries);
   }
 
   #add(entries: ThreadMessage[] | null): ThreadMessage[] | null {
-    for (const entry of entries ?? []) this.entries.push(entry);
+    for (const entry of entries ?? []) this.#entries.push(entry);
     return entries;
   }
+}
+
+/** Starts with the summary's last entry, which shows whether the summary is of this thread. */
+function pageFrom(summary: DerivedText | null): ThreadPage {
+  return summary === null ? {} : { after: summary.through - 1 };
+}
+
+function isWholeThread({ after = 0, last = Infinity }: ThreadPage, read: readonly ThreadMessage[]): boolean {
+  return after === 0 && read.length < last;
 }

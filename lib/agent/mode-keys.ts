@@ -12,7 +12,17 @@ const GATE = 'requires_approval';
  */
 const KNOWN_KEYS = {
   registry: ['default', 'modes', 'refuseDuplicates'],
-  mode: ['system_prompt', 'tools', 'skills', 'max_steps', 'subagents', 'parallel_tools', 'unknown_tools', GATE],
+  mode: [
+    'system_prompt',
+    'tools',
+    'skills',
+    'max_steps',
+    'keep_recent',
+    'subagents',
+    'parallel_tools',
+    'unknown_tools',
+    GATE,
+  ],
   subagent: [
     'description',
     'mode',

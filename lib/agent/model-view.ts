@@ -79,7 +79,7 @@ function callsOf({ type, tool_calls: calls }: JsonObject): unknown[] | undefined
   return type === 'assistant' && Array.isArray(calls) && calls.length > 0 ? calls : undefined;
 }
 
-function isAboutTools({ type }: JsonObject): boolean {
+export function isAboutTools({ type }: JsonObject): boolean {
   return type !== 'user' && type !== 'assistant' && typeof type === 'string' && type.startsWith('tool_');
 }
 

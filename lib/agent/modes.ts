@@ -19,6 +19,8 @@ export interface ModeConfig {
   unknown_tools?: 'fail' | 'report';
   /** Model calls in one turn, resumes included. Default 8. */
   max_steps?: number;
+  /** How many of the thread's newest messages the model is shown, from a user message on. Default all. */
+  keep_recent?: number | null;
   subagents?: Readonly<Record<string, Readonly<Record<string, unknown>>>>;
   /** Tool names, or `'*'` for all. A name that is no tool's is refused when a turn starts. */
   requires_approval?: readonly string[];
@@ -59,6 +61,7 @@ export class AgentMode {
     readonly agents: readonly string[] = [],
     readonly parallelTools: boolean = false,
     readonly unknownTools: 'fail' | 'report' = 'fail',
+    readonly keepRecent: number | null = null,
   ) {
     check.list('requiresApproval', requiresApproval, check.text);
   }
@@ -172,6 +175,9 @@ export class ModeRegistry {
     const maxSteps = config.max_steps ?? 8;
     if (typeof prompt !== 'string') throw malformed('system_prompt', 'a string', prompt);
     if (!Number.isInteger(maxSteps) || maxSteps < 1) throw malformed('max_steps', 'a whole number above 0', maxSteps);
+    const keepRecent = config.keep_recent ?? null;
+    if (keepRecent !== null && (!Number.isSafeInteger(keepRecent) || keepRecent < 1))
+      throw malformed('keep_recent', 'a whole number above 0', keepRecent);
 
     const names = (field: 'tools' | 'skills' | 'requires_approval'): string[] => {
       const listed: unknown = config[field] ?? [];
@@ -217,6 +223,7 @@ export class ModeRegistry {
       [...agents],
       parallelTools,
       unknownTools,
+      keepRecent,
     );
   }
 

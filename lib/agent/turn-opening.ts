@@ -24,6 +24,9 @@ import type { AgentSetup } from './runtime-options.js';
 import { carryOver, readNotes, restoreContext, termsOf, type TurnSettings } from './turn-notes.js';
 import type { TurnRequest } from './turn-request.js';
 
+/** A resume's mode may be in its turn's notes, so it reads this many entries before it knows its window. */
+const RESUME_READS_FIRST = 32;
+
 export interface RunIdentity {
   runId: string;
   context: RunContext;
@@ -56,18 +59,20 @@ export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise
   const { modes, protocol } = setup;
   const { session, prompt, attachments } = request;
   const isResume = prompt === '';
-  const chosenMode = await session.mode();
+  const [chosenMode, derived] = await Promise.all([session.mode(), session.thread().derived()]);
   // A stand-in for the registry need not name its default, and then any chosen mode is kept.
   const keep = whatToKeep(request, chosenMode !== null && chosenMode !== modes.default?.());
 
   // The reducer relies on the notes being read before the thread.
   const notes = isResume || keep !== 'nothing' ? await readNotes(session) : null;
-  const conversation = await Conversation.read(session.thread(), protocol);
-  const earlier = findRepeatedTurn(conversation.entries, request);
+  const promptsMode = isResume ? undefined : modes.resolve(chosenMode ?? undefined);
+  const last = promptsMode ? (promptsMode.keepRecent ?? null) : RESUME_READS_FIRST;
+  const conversation = await Conversation.read(session, protocol, { summary: derived.summary, last });
+  const earlier = await findRepeatedTurn(conversation, derived.prompt_digests, request);
   if (earlier === 'unfinished') return openTurn(setup, { ...request, prompt: '', attachments: [], keepsWaiting: true });
   if (earlier !== undefined) return finishedWith(earlier, request);
 
-  const opening = openingOf(conversation.entries, notes, session);
+  const opening = await openingOf(conversation, notes, session);
   const entries = conversation.entries.slice(conversation.entries.length - opening.length);
   const lastRun = await session.run();
   if (isResume && opening.isAnswered) return request.isOptional ? null : finishedWith(entries[0]!, request);
@@ -86,7 +91,8 @@ export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise
 
   // The notes stand in for an ephemeral slot that is lost, or that belongs to another process.
   const resumed = isResume ? opening.terms : null;
-  const mode = modes.resolve(chosenMode ?? resumed?.mode);
+  const mode = promptsMode ?? modes.resolve(chosenMode ?? resumed?.mode);
+  await conversation.prepareView(mode.keepRecent ?? null, !isResume);
   const settings = {
     mode: mode.name,
     provider: (await session.provider()) ?? resumed?.provider ?? mode.provider ?? setup.config.provider ?? 'unknown',
@@ -223,11 +229,17 @@ function whatToKeep(request: TurnRequest, hasOwnMode: boolean): Keep {
 }
 
 /** A finished turn ends in one message, so the rules are first shown only that one. */
-function openingOf(all: ThreadMessage[], notes: StoredNotes | null, session: Session): TurnOpening {
+async function openingOf(
+  conversation: Conversation,
+  notes: StoredNotes | null,
+  session: Session,
+): Promise<TurnOpening> {
   for (let last = 1; ; last *= 8) {
-    const window = { entries: all.slice(-last), isWhole: last >= all.length };
+    const hasAllRead = last >= conversation.entries.length;
+    const window = { entries: conversation.entries.slice(-last), isWhole: hasAllRead && conversation.isWhole };
     const question = { opening: { window, notes: notes?.payload ?? null } };
     const opening = decide(question, session.keyOfPart('turn'));
     if (opening !== null) return opening;
+    if (hasAllRead) await conversation.readOlder();
   }
 }

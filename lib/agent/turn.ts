@@ -117,7 +117,7 @@ export class Turn {
         return { read: { notes, added: await conversation.readAfter(effect.after) } };
       }
       case 'recall':
-        return { recalled: conversation.entries };
+        return { recalled: await conversation.recall() };
       case 'openTools':
         return this.#calls.openTools();
       case 'askModel':
@@ -157,7 +157,7 @@ export class Turn {
       case 'overtaken':
         return HarnessError.turnConflict(key, 'another worker has taken it on');
       case 'cleared':
-        return HarnessError.turnConflict(key, 'its thread was cleared');
+        return HarnessError.turnConflict(key, 'its thread was cleared or truncated');
     }
   }
 }
