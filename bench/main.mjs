@@ -18,6 +18,7 @@ import { runtimeWorkloads } from './workloads/runtime.mjs';
 import { serverWorkloads } from './workloads/servers.mjs';
 import { sizeWorkloads } from './workloads/sizes.mjs';
 import { storeWorkloads } from './workloads/stores.mjs';
+import { turnWorkloads } from './workloads/turns.mjs';
 
 const { values } = parseArgs({
   options: {
@@ -52,6 +53,7 @@ const settings = {
 const SUITES = {
   stores: () => compare(storeWorkloads, settings),
   runtime: () => compare(runtimeWorkloads(urls), settings),
+  turns: async () => compare(await turnWorkloads(urls), settings),
   servers: () => compare(serverWorkloads(urls), settings),
   rivals: async () => compare(await rivalWorkloads(urls), settings),
   operations: () => compare(operationWorkloads, settings),

@@ -32,3 +32,13 @@ export async function joinTrial() {
   const given = JSON.parse(process.argv[2]);
   return { ...given, ...(await openStore(given)) };
 }
+
+/** A URL of the same server on loopback, with each round trip that much longer. It lasts as long as this process. */
+export async function distantUrl(url, roundTripMillis) {
+  const distant = new URL(url);
+  const proxy = fork(new URL('../probes/latency-proxy.mjs', import.meta.url), [distant.port, roundTripMillis]);
+  distant.port = await hear(proxy);
+  proxy.unref();
+  proxy.channel.unref();
+  return distant.href;
+}

@@ -19,9 +19,13 @@ export async function compare(workloads, settings) {
 const onEachStore = (workload) =>
   Object.values(workload.variants).map((options) => ({ workload, module: OURS, options }));
 
-async function medianTimes(contenders, { rounds, parent }) {
-  const samples = await interleave(contenders, rounds, ({ workload, ...site }) => timeStep(workload, site, parent));
-  return samples.map(median);
+const sampleTimes = (contenders, { rounds, parent }) =>
+  interleave(contenders, rounds, ({ workload, ...site }) => timeStep(workload, site, parent));
+
+/** The ratio of the medians, and the lowest and highest ratio in any one round. */
+function timesFaster(ours, theirs) {
+  const ratios = theirs.map((time, round) => time / ours[round]);
+  return { 'Times faster': median(theirs) / median(ours), Lowest: Math.min(...ratios), Highest: Math.max(...ratios) };
 }
 
 async function againstPeer(workload, settings) {
@@ -29,12 +33,12 @@ async function againstPeer(workload, settings) {
   // The peer runs on its own file store, unless the store is the user's.
   const options = workload.variants === USER ? ours[0].options : undefined;
   const peers = settings.peer && !workload.alone ? [{ workload, module: settings.peer, options }] : [];
-  const times = await medianTimes([...ours, ...peers], settings);
-  const theirs = times[ours.length];
+  const times = await sampleTimes([...ours, ...peers], settings);
+  const theirs = times[ours.length] ?? [];
   Object.keys(workload.variants).forEach((variant, index) =>
     printRow(
       { Workload: workload.name, Store: variant },
-      { 'Ours (µs)': times[index], 'Peer (µs)': theirs, 'Times faster': theirs / times[index] },
+      { 'Ours (µs)': median(times[index]), 'Peer (µs)': median(theirs), ...timesFaster(times[index], theirs) },
     ),
   );
 }
@@ -42,12 +46,17 @@ async function againstPeer(workload, settings) {
 async function againstReference(workload, settings) {
   const { name, prepare } = workload.reference;
   const ours = onEachStore(workload);
-  const times = await medianTimes([...ours, ...onEachStore({ ...workload, prepare })], settings);
+  const times = await sampleTimes([...ours, ...onEachStore({ ...workload, prepare })], settings);
   Object.keys(workload.variants).forEach((variant, index) => {
-    const [time, theirs] = [times[index], times[ours.length + index]];
+    const [own, theirs] = [times[index], times[ours.length + index]];
     printRow(
       { Workload: workload.name, Store: variant, Against: name },
-      { 'Ours (µs)': time, 'Theirs (µs)': theirs, 'Times faster': theirs / time, 'Cost ratio': time / theirs },
+      {
+        'Ours (µs)': median(own),
+        'Theirs (µs)': median(theirs),
+        ...timesFaster(own, theirs),
+        'Cost ratio': median(own) / median(theirs),
+      },
     );
   });
 }

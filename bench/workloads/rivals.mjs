@@ -1,19 +1,11 @@
 // Our stores against the packages that a user would pick instead. Each label states that side's durability.
-import { execSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
 import { drain, readLast, readMessages, record, recordOnMany, seedTasks } from './common.mjs';
 import { listOf } from '../support/fixtures.mjs';
 import { assertEachRanOnce, TASKS, WORKERS } from '../rivals/drain.mjs';
 import { FULL_SYNC } from '../rivals/full-sync.mjs';
+import { installRivals } from '../support/install-rivals.mjs';
 import { databases, SQLITE } from '../support/stores.mjs';
 import { grouped } from '../support/table.mjs';
-
-function installRivals() {
-  const folder = new URL('../rivals/', import.meta.url);
-  // npm writes this file last, so an interrupted install is tried again.
-  if (existsSync(new URL('node_modules/.package-lock.json', folder))) return;
-  execSync('npm ci', { cwd: folder, stdio: ['ignore', 2, 2] });
-}
 
 const drainTasks = (variants) => ({
   name: `${WORKERS} workers drain ${grouped(TASKS)} tasks`,
