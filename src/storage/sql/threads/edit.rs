@@ -125,10 +125,12 @@ impl<'a> Edit<'a> {
             .messages(&format!("{}, type", Entries::id_columns(schema)))
             .then("ORDER BY `position` DESC LIMIT 1", []);
         let mut reads = vec![address.find(schema.dialect.for_update()), last_row];
-        // LOWER keeps the planner off the index on type, by which it would sort every assistant row.
+        // A plain comparison would let a planner use the index on type, and sort every assistant row. PostgreSQL also
+        // sorts the whole thread if it expects few rows to match, and it expects nearly all to pass a `<>`.
         reads.extend(needs_step.then(|| {
-            let (columns, last_step) =
-                ("`position`, payload", "AND LOWER(type) = 'assistant' ORDER BY `position` DESC LIMIT 1");
+            let columns = "`position`, payload";
+            let last_step =
+                "AND CASE WHEN LOWER(type) = 'assistant' THEN 1 ELSE 0 END <> 0 ORDER BY `position` DESC LIMIT 1";
             if schema.dialect.pages_by_key(false, schema.messages.kind_of("payload")) {
                 address.messages_by_key(columns, last_step, Vec::new())
             } else {
