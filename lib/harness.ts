@@ -1,5 +1,15 @@
 import { checkAddressLimit, StoreAddressIndex } from './address-index/store-address-index.js';
 import { eraseShared, ParticipantData, type EraseOptions, type EraseReport } from './admin/erase.js';
+import {
+  listApprovals,
+  listSessions,
+  type ApprovalsOptions,
+  type ApprovalsPage,
+  type SessionsOptions,
+  type SessionsPage,
+} from './admin/session-pages.js';
+import type { Slots } from './admin/session-reader.js';
+import { slotsOf } from './admin/sessions.js';
 import { checkAgentId } from './agent-id.js';
 import type { AgentRuntime } from './agent/agent-runtime.js';
 import type { EffectiveTool } from './agent/toolbox.js';
@@ -126,12 +136,32 @@ export class PrismHarness {
     return this.#runtime.effectiveTools(this.pending(participant, agent).session(scope), mode);
   }
 
+  /** A page of the participants' sessions, with every agent. It takes no lock and writes nothing. */
+  async sessions(options: SessionsOptions = {}): Promise<SessionsPage> {
+    return listSessions(this.#slots(), (address) => this.sessionAt(address), options);
+  }
+
+  /** A page of the calls that wait for a person, in any session. A subagent's come with the subagent's session. */
+  async pendingApprovals(options: ApprovalsOptions = {}): Promise<ApprovalsPage> {
+    return listApprovals(this.#slots(), (address) => this.sessionAt(address), options);
+  }
+
+  /** The session at a stored address. @internal */
+  sessionAt({ type, id, scope, agent, reference }: Address): Session {
+    const participant = reference ? new ParticipantRef(type!, id!) : { type: type!, id: id! };
+    return this.pending(participant, agent ?? null).session(scope);
+  }
+
   ephemeralStore(): SessionStore {
     return this.#stores.ephemeral();
   }
 
   durableStore(): SessionStore {
     return this.#stores.durable();
+  }
+
+  #slots(): Slots {
+    return slotsOf(this.#stores.durable(), this.#stores.ephemeral());
   }
 
   #addressIndex(): StoreAddressIndex {

@@ -60,5 +60,15 @@ export * from './agent/skills.js';
 export type { EraseOptions, EraseReport } from './admin/erase.js';
 export { checkStore, type CheckFinding, type CheckOptions, type CheckReport } from './admin/check.js';
 export { copyStore, type CopyOptions, type CopyReport } from './admin/copy.js';
+export type {
+  ApprovalsOptions,
+  ApprovalsPage,
+  ListedApproval,
+  ListedSession,
+  PageOptions,
+  SessionsOptions,
+  SessionsPage,
+} from './admin/session-pages.js';
+export type { RecoverOptions, RecoverReport } from './agent/recover.js';
 export type { Progress } from './admin/progress.js';
 export type { SessionStatus } from './session/status.js';

@@ -31,8 +31,12 @@ pub const SUBAGENT_SEPARATOR: &str = "::sub::";
 /// Other ports map the key of each session that has a live plan to that plan's id, under this key.
 pub const LIVE_PLANS_KEY: &str = "prism-harness:plans:live";
 
-const SESSION_PREFIX: &str = "session:";
-const SHARED_THREAD_PREFIX: &str = "thread:";
+/// Starts every key of a session.
+pub const SESSION_PREFIX: &str = "session:";
+
+/// Starts the key of a shared thread.
+pub const SHARED_THREAD_PREFIX: &str = "thread:";
+
 const AGENT_LIST_PREFIX: &str = "agent-list:";
 const INDEX_PREFIX: &str = "harness-address-index:v1:";
 const DIGEST_LENGTH: usize = 12;
@@ -293,6 +297,11 @@ pub fn claim_key(session_key: &str) -> String {
 /// The scope of a subagent that runs under `scope`.
 pub fn subagent_scope(scope: &str, name: &str) -> String {
     format!("{scope}{SUBAGENT_SEPARATOR}{name}")
+}
+
+/// The outermost scope that `scope` is within. Given an unnamed agent's session key, it gives that scope's key.
+pub fn root_scope(scope: &str) -> &str {
+    scope.split_once(SUBAGENT_SEPARATOR).map_or(scope, |(root, _)| root)
 }
 
 /// Whether `scope` is `outer`, or the scope of a subagent at any depth under it.

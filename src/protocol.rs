@@ -20,6 +20,7 @@ use crate::rules::tasks::TaskState;
 use crate::rules::turn::{Answered, Input, Opening, Output, Question, Standing, Start, Truncation};
 use crate::rules::{Answer, Document, Kind, Operation};
 use crate::storage::admin::{AdminRequest, Entry, IndexEntry, Leftover, ListedKey};
+use crate::storage::session_page::SessionPage;
 
 impl TS for Text {
     type WithoutGenerics = Self;
@@ -114,6 +115,7 @@ fn declares_every_type() {
     all.visit::<ListedKey>();
     all.visit::<Leftover>();
     all.visit::<IndexEntry>();
+    all.visit::<SessionPage>();
     all.visit::<Question>();
     all.visit::<Opening>();
     all.visit::<Standing>();

@@ -165,7 +165,7 @@ describe.each(SHARED_KINDS)('from another process, on %s', (kind) => {
       news: { address: { type: null, agent: 'sales' }, messages: 1 },
       'task-list:jobs': { tasks: { todo: 1 } },
     });
-    expect((await run('sessions')).stdout).toContain('sales / shared / news');
+    expect((await run('sessions')).stdout).toMatch(/^shared +news +sales /m);
     for (const { key } of [byScope.a, byScope.news]) expect((await run('thread', key)).stdout).toContain('text');
     for (const { key } of [byScope.a, byScope['task-list:jobs']])
       expect((await run('tasks', key)).stdout).toContain('text');

@@ -50,7 +50,7 @@ describe.each(SHARED_KINDS)('on %s', (kind) => {
         parked: 'waiting',
         approved: 'answered',
         crashed: 'abandoned',
-        threw: ephemeralInMemory ? 'abandoned' : 'failed',
+        threw: 'failed',
         busy: 'working',
       });
     },

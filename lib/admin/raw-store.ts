@@ -3,7 +3,7 @@ import { engineOf } from '../internal/engine-of.js';
 import type { Engine } from '../internal/engine.js';
 import { NativeEngine } from '../internal/native-engine.js';
 import { pagesOf, unwrap } from '../internal/outcome.js';
-import type { AnswerTo, Entry, Operation, Address } from '../internal/protocol.js';
+import type { AnswerTo, Entry, Operation, Address, SessionPage, SessionPageRequest } from '../internal/protocol.js';
 import { stringify, type JsonObject } from '../json.js';
 import type { SessionStore } from '../session-store.js';
 import type { OnProgress } from './progress.js';
@@ -31,6 +31,15 @@ export class RawStore {
   entries(onProgress?: OnProgress): Promise<Entry[]> {
     onProgress?.({ stage: 'listing', done: 0, total: null });
     return this.engine.list();
+  }
+
+  /** A subclass's `get` may change what is stored, as by decrypting it, and a page would pass it by. */
+  get hasSessionPages(): boolean {
+    return this.#native?.capabilities.threadForm === 'rows';
+  }
+
+  sessionPage(request: SessionPageRequest): Promise<SessionPage> {
+    return this.#native!.sessionPage(request);
   }
 
   /** Runs an operation that writes nothing. */

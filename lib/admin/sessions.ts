@@ -1,107 +1,116 @@
-// A line about each session in a store. A shared thread, or a named agent's task list, counts as one.
-import { partKey } from '../internal/keys.js';
-import type { Entry, Part, Address } from '../internal/protocol.js';
-import { isJsonObject } from '../json.js';
+// What the harness and the command say about each session of a store.
+import { engineOf } from '../internal/engine-of.js';
+import { isAmbiguous, parseKey, sessionKey, typeDigest } from '../internal/keys.js';
+import type { Address, Participant, SessionSelection } from '../internal/protocol.js';
+import type { SessionStore } from '../session-store.js';
 import { addressIn } from '../session/address.js';
-import { statusOf, type SessionStatus, type Traces } from '../session/status.js';
-import type { TaskState } from '../tasks/record.js';
-import { Thread } from '../thread/thread.js';
-import { addressesBySession, groupLive, indexEntriesIn, keylessProblems, ownerIn, problemOf } from './listing.js';
-import { mapInBatches, type OnProgress } from './progress.js';
-import type { RawStore } from './raw-store.js';
+import { failureOf, statusOf, type SessionStatus, type Traces } from '../session/status.js';
+import { findSessions, type Batch, type Search } from './find-sessions.js';
+import { problemOf } from './listing.js';
+import { RawStore } from './raw-store.js';
+import type { SessionReader, Slots } from './session-reader.js';
 
 /** @internal */
 export interface Summary {
   key: string;
-  /** Null for a session with no stored address, thread rows or index entry. */
+  /** Null if nothing says whose session it is. */
   address: Address | null;
   status: SessionStatus | 'damaged';
-  messages: number | null;
-  tasks: Record<TaskState, number> | null;
   /** Epoch milliseconds. */
   lastActivity: number | null;
+  /** The store's time less `lastActivity`. */
+  idleSeconds: number | null;
+  /** Why its last run failed. */
+  failure?: string;
+  /** Why it is damaged. */
   problem?: string;
+  reader: SessionReader;
 }
 
-const NO_TASKS = { todo: 0, claimed: 0, done: 0, failed: 0 };
+/** @internal */
+export interface Query extends Omit<Search, 'selection'> {
+  statuses?: readonly Summary['status'][];
+  /** By default, the narrowest that has every session with one of those statuses. */
+  selection?: SessionSelection;
+  /** The participant types that a key's digest may stand for. */
+  types?: readonly string[];
+}
 
-/** `problems` says why each damaged session is so, and names the files that belong to no key. @internal */
-export async function summariseSessions(
-  durable: RawStore,
-  ephemeral: RawStore,
-  onProgress?: OnProgress,
-): Promise<{ sessions: Summary[]; problems: string[] }> {
-  const entries = await durable.entries(onProgress);
-  const all = ephemeral === durable ? entries : entries.concat(await ephemeral.entries(onProgress));
-  // An address that has outlived the rest of its session is no session.
-  const groups = groupLive(all, 'session').filter(([, own]) => own.some(({ part }) => part !== 'address'));
-  const sessions = await mapInBatches('reading', groups, onProgress, ([key, own]) =>
-    summarise(key, own, durable, ephemeral),
-  );
-  const problems = [...sessions.flatMap(({ problem }) => problem ?? []), ...keylessProblems(all)];
-  // Other ports store no address beside a session, but their index has it.
-  if (sessions.some(({ address }) => address === null)) {
-    try {
-      const indexed = addressesBySession(await indexEntriesIn(durable.store, entries));
-      for (const session of sessions) session.address ??= indexed.get(session.key) ?? null;
-    } catch (error) {
-      problems.push(problemOf(error));
-    }
+/** @internal */
+export function slotsOf(durable: SessionStore, ephemeral: SessionStore): Slots {
+  const raw = new RawStore(durable);
+  const isOneStore = engineOf(durable).identity === engineOf(ephemeral).identity;
+  return { durable: raw, ephemeral: isOneStore ? raw : new RawStore(ephemeral) };
+}
+
+/** The sessions that match, in the order of their positions. @internal */
+export async function* summariseSessions(slots: Slots, query: Query): AsyncGenerator<Summary[]> {
+  const { statuses, participant, idleSeconds } = query;
+  const known = [...(query.types ?? []), ...(participant ? [participant.type] : [])];
+  const types = new Map(known.map((type) => [typeDigest(type), type]));
+  const matches = (summary: Summary): boolean =>
+    (statuses === undefined || statuses.includes(summary.status)) &&
+    (participant === undefined || isOf(participant, summary.address)) &&
+    (idleSeconds === undefined || (summary.idleSeconds !== null && summary.idleSeconds >= idleSeconds));
+
+  for await (const batch of findSessions(slots, { ...query, selection: query.selection ?? selectionFor(statuses) })) {
+    const summaries = await Promise.all(batch.readers.map((reader) => summarise(reader, batch, types)));
+    yield summaries.filter(matches);
   }
-  return { sessions, problems };
 }
 
-async function summarise(key: string, entries: Entry[], durable: RawStore, ephemeral: RawStore): Promise<Summary> {
-  const listedKey = (part: Part): string | null | undefined => entries.find((entry) => entry.part === part)?.key;
-  const [threadKey, tasksKey, stateKey] = [listedKey('thread'), listedKey('tasks'), listedKey('ephemeral')];
-  const addressKey = listedKey('address');
-  const rows = entries.find(({ form }) => form === 'rows')?.rows;
-  const owner = ownerIn(entries);
-  const readTraces = async (): Promise<Traces> => {
-    const [tail, state] = await Promise.all([
-      threadKey ? durable.glance(threadKey, { thread: { messages: { last: 1 } } }, owner) : [],
-      stateKey ? ephemeral.glance(stateKey, { session: 'get' }) : null,
-    ]);
-    return { last: tail[0], run: isJsonObject(state?.run) ? state.run : undefined };
-  };
-  const lastActivity = (...stamps: unknown[]): number | null => {
-    const times = [...entries.map(({ modifiedAt }) => modifiedAt), ...stamps.map((stamp) => Date.parse(String(stamp)))];
-    return Math.max(0, ...times.map((time) => time || 0)) || null;
-  };
+/** The summary of a session that has turned out to be damaged. @internal */
+export function asDamaged(summary: Summary, error: unknown): Summary {
+  return { ...summary, status: 'damaged', problem: problemOf(error) };
+}
 
+/** @internal */
+export function selectionFor(statuses: Query['statuses']): SessionSelection {
+  if (statuses === undefined || statuses.includes('idle') || statuses.includes('damaged')) return 'all';
+  const isOfThread = statuses.every((status) => status === 'waiting' || status === 'answered');
+  return isOfThread ? 'unfinishedThreads' : 'unfinishedThreadsOrRuns';
+}
+
+function isOf({ type, id }: Participant, address: Address | null): boolean {
+  return address?.type === type && address.id === id;
+}
+
+async function summarise(reader: SessionReader, batch: Batch, types: Map<string, string>): Promise<Summary> {
+  const { key, modifiedAt, owner } = reader.found;
+  const summary: Summary = { key, address: owner ?? null, status: 'idle', ...age(modifiedAt, batch), reader };
   try {
-    const [traces, stored, messages, tasks] = await Promise.all([
-      readTraces(),
-      addressKey ? durable.glance(addressKey, { session: 'get' }) : null,
-      rows?.messages ?? (threadKey ? durable.glance(threadKey, { thread: 'count' }) : 0),
-      tasksKey ? durable.glance(tasksKey, { tasks: 'counts' }) : NO_TASKS,
-    ]);
-    const status = await statusOf(traces, {
-      readTraces,
-      readNotes: () => durable.read(partKey(key, 'turn'), { session: 'get' }),
-      readCancels: () => durable.read(partKey(key, 'cancel'), { session: 'get' }),
-      isLocked: () => ephemeral.engine.isLocked(key),
-      thread: () => Thread.ownedBy(durable.store, threadKey ?? partKey(key, 'thread'), owner),
-    });
-    const { last, run } = traces;
-    return {
-      key,
-      address: addressIn(stored) ?? owner ?? null,
-      status,
-      messages,
-      tasks,
-      lastActivity: lastActivity(last?.recorded_at, run?.finished_at ?? run?.started_at),
-    };
+    summary.address = await addressOf(reader, batch, types);
+    const traces = await reader.readTraces();
+    Object.assign(summary, age(lastActivityOf(modifiedAt, traces), batch));
+    summary.status = await statusOf(traces, reader);
+    if (summary.status === 'failed') summary.failure = await failureOf(traces, reader);
+    return summary;
   } catch (error) {
-    const problem = problemOf(error);
-    return {
-      key,
-      address: null,
-      status: 'damaged',
-      messages: null,
-      tasks: null,
-      lastActivity: lastActivity(),
-      problem,
-    };
+    return asDamaged(summary, error);
   }
+}
+
+function lastActivityOf(modifiedAt: number | null, { last, run }: Traces): number | null {
+  const stamps = [last?.recorded_at, run?.finished_at ?? run?.started_at];
+  return Math.max(modifiedAt ?? 0, ...stamps.map((stamp) => Date.parse(String(stamp)) || 0)) || null;
+}
+
+function age(lastActivity: number | null, { now }: Batch): Pick<Summary, 'lastActivity' | 'idleSeconds'> {
+  return { lastActivity, idleSeconds: lastActivity === null ? null : Math.max(0, now - lastActivity) / 1000 };
+}
+
+async function addressOf(reader: SessionReader, batch: Batch, types: Map<string, string>): Promise<Address | null> {
+  const { key, owner } = reader.found;
+  const stored = owner ?? addressIn(await reader.payload('address'));
+  if (stored !== null) return stored;
+
+  const indexed = (await batch.indexed()).get(key);
+  // Without an agent, only a reference's sessions are indexed.
+  if (indexed) return indexed.agent === undefined && indexed.type !== null ? { ...indexed, reference: true } : indexed;
+
+  const parsed = parseKey(key);
+  const type = parsed && types.get(parsed.typeDigest);
+  if (parsed === null || typeof type !== 'string' || isAmbiguous(parsed.id, parsed.scope)) return null;
+  const address = { type, id: parsed.id, scope: parsed.scope };
+  return sessionKey(address) === key ? address : null;
 }

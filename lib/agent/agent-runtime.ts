@@ -1,3 +1,4 @@
+import type { PrismHarness } from '../harness.js';
 import * as check from '../internal/arguments.js';
 import * as wiring from '../internal/wiring.js';
 import type { JsonObject } from '../json.js';
@@ -5,6 +6,7 @@ import type { Session } from '../session/session.js';
 import { checkDecisions, storeDecisions, type ApprovalDecision } from './approvals.js';
 import type { AgentMode } from './modes.js';
 import type { RuntimeObserver } from './observer.js';
+import { recoverTurns, RECOVERY_WAIT_SECONDS, type RecoverOptions, type RecoverReport } from './recover.js';
 import type { AgentResponse, StructuredAgentResponse } from './response.js';
 import { performRun } from './run.js';
 import type { RunContext } from './run-context.js';
@@ -96,6 +98,18 @@ export class AgentRuntime<Reason extends string = string> {
   }
 
   /**
+   * Resumes every turn in the harness's store that is answered or abandoned. Any number of processes may call it at
+   * once. A turn that fails is reported, and does not stop the rest.
+   */
+  recover(harness: PrismHarness, options: RecoverOptions = {}): Promise<RecoverReport> {
+    return recoverTurns(harness, options, {
+      resumeIf: (session, onlyIf) =>
+        this.#run({ ...requestOf(session, '', []), keepsWaiting: true, isOptional: true, onlyIf }),
+      isDraining: () => this.#turns.isDraining,
+    });
+  }
+
+  /**
    * Refuses new turns from now on, and resolves once none is running. Those that are still running after
    * `timeoutSeconds` (default 20) are stopped where another process can resume them.
    */
@@ -149,11 +163,12 @@ export class AgentRuntime<Reason extends string = string> {
   #runUnderLock(request: TurnRequest): Promise<AgentResponse<Reason> | null> {
     const { session, signal, queue } = request;
     const setup = setupFor(this.#options, agentOf(session));
+    const waitSeconds = request.onlyIf ? RECOVERY_WAIT_SECONDS : setup.lockWaitSeconds;
     return this.#turns.run((drain) => {
       const perform = (): Promise<AgentResponse<Reason> | null> =>
         performRun(setup, request, () => this.#toolPolicy, drain) as Promise<AgentResponse<Reason> | null>;
       const hold = (whileHeld: typeof perform): Promise<AgentResponse<Reason> | null> =>
-        session.hold(queue ? 'stream' : 'turn', whileHeld, setup.lockTtlSeconds, setup.lockWaitSeconds);
+        session.hold(queue ? 'stream' : 'turn', whileHeld, setup.lockTtlSeconds, waitSeconds);
       return holdUnlessStopped(hold, perform, signal ? [drain, signal] : [drain]);
     });
   }

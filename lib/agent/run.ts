@@ -2,6 +2,7 @@
 import { codeOf, messageOf } from '../describe.js';
 import { HarnessError } from '../errors.js';
 import { isJsonObject, type JsonObject, type JsonValue } from '../json.js';
+import { noteRunEnd } from '../session/run-ends.js';
 import { toApproval } from '../thread/approvals.js';
 import { storeDecisions } from './approvals.js';
 import { spendingIn, type AgentResponse } from './response.js';
@@ -22,6 +23,7 @@ export async function performRun(
   drain: AbortSignal,
 ): Promise<AgentResponse | null> {
   const { session, decisions, observer } = request;
+  if (request.onlyIf && !(await request.onlyIf())) return null;
   if (decisions !== undefined) await storeDecisions(session, decisions);
   const opened = await openTurn(setup, request);
   if (opened === null) return null;
@@ -102,7 +104,8 @@ class Run {
     reporter.steps?.finishStep();
     const { finishReason, stoppedBecause } = ending;
     const document = stoppedBecause === null ? documentIn(conversation.entries.at(-1)!.message, schema) : undefined;
-    await Promise.all([session.completeRun(runId, finishReason, toolCalls), this.#saveLastSeq()]);
+    const noted = stoppedBecause === null ? undefined : this.#noteEnd(null);
+    await Promise.all([session.completeRun(runId, finishReason, toolCalls), noted, this.#saveLastSeq()]);
     reporter.runFinished(finishReason, toolCalls);
     return { ...response, finishReason, pendingApprovals: [], stoppedBecause, ...document };
   }
@@ -121,8 +124,14 @@ class Run {
     const failure = error instanceof HarnessError && error.document !== undefined ? error.code : messageOf(error);
     if (codeOf(error) === 'model_step_failed') reporter.steps?.modelFailed();
     // A drained run stays `running`, as one does whose process has died, so that `recover` takes it on.
-    await Promise.allSettled([why === 'drain' ? undefined : session.failRun(runId, failure), this.#saveLastSeq()]);
+    const records = why === 'drain' ? [] : [session.failRun(runId, failure), this.#noteEnd(failure)];
+    await Promise.allSettled([...records, this.#saveLastSeq()]);
     reporter.runFailed(failure);
+  }
+
+  #noteEnd(failure: string | null): Promise<void> {
+    const { session, opened } = this.#parts;
+    return noteRunEnd(session, { runIds: [opened.runId, ...opened.earlierRunIds], failure });
   }
 
   /** A streamed decision goes on counting from it. */

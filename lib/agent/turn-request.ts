@@ -52,6 +52,8 @@ export interface TurnRequest extends Omit<TurnOptions, 'attachments'> {
   keepsWaiting?: boolean;
   /** The resume does nothing if the turn cannot go on. */
   isOptional?: boolean;
+  /** The resume does not queue for the session's lock, and does nothing unless this then says yes. */
+  onlyIf?: () => Promise<boolean>;
 }
 
 /** @internal */

@@ -83,6 +83,12 @@ export function openEphemeral(durable: OpenStore, flags: Flags): OpenStore {
   return location === undefined ? durable : openStore(location, flags, { role: 'ephemeral-' });
 }
 
+export function openSlots(location: string, flags: Flags): { durable: OpenStore; ephemeral: OpenStore } {
+  const durable = openStore(location, flags);
+  const ephemeral = openEphemeral(durable, flags);
+  return { durable, ephemeral: ephemeral.engine.identity === durable.engine.identity ? durable : ephemeral };
+}
+
 /** Closing is what folds SQLite's write-ahead log back into its file. */
 export async function closeStores(): Promise<void> {
   await Promise.allSettled(opened.splice(0).map(({ store }) => store.close()));

@@ -205,6 +205,8 @@ export declare function indexRole(key: string): 'head' | 'page' | 'entry' | null
 
 export declare function isAmbiguous(id: string, scope: string): boolean;
 
+export declare function isParticipantsSession(holder: string): boolean;
+
 export declare function isSameThread(source: string, copy: string, keepsLoneSurrogates: boolean): boolean;
 
 export declare function isSameValue(source: string, copy: string, keepsLoneSurrogates: boolean): boolean;
@@ -243,6 +245,8 @@ export declare function pendingReleases(directory: string): Array<PendingRelease
 export declare function remainingCost(limits: Limits, spent: Spent): number | null;
 
 export declare function remainingSeconds(limits: Limits, spent: Spent): number | null;
+
+export declare function rootScope(scope: string): string;
 
 export declare function sampleIdentity(): void;
 

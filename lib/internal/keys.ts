@@ -120,3 +120,13 @@ export function subagentScope(scope: string, name: string): string {
 export function isWithinScope(scope: string, outer: string): boolean {
   return addon.isWithinScope(escaped(scope), escaped(outer));
 }
+
+/** The outermost scope that `scope` is within. Given an unnamed agent's session key, it gives that scope's key. */
+export function rootScope(scope: string): string {
+  return unescaped(addon.rootScope(escaped(scope)));
+}
+
+/** Whether a holder's key is a participant's session, and not a shared thread or a named agent's task list. */
+export function isParticipantsSession(holder: string): boolean {
+  return addon.isParticipantsSession(escaped(holder));
+}

@@ -18,6 +18,8 @@ import type {
   Operation,
   Page,
   Participant,
+  SessionPage,
+  SessionPageRequest,
   ThreadAnswer,
   ThreadEntry,
   ThreadOperation,
@@ -258,6 +260,11 @@ export class NativeEngine implements Engine {
   async importThreadText(thread: ThreadLocation, entries: string): Promise<void> {
     const operation = `{"thread":{"import":{"entries":${entries}}}}`;
     unwrap(await this.#edit(thread.key, operation, this.#addressOf(thread)), thread.key);
+  }
+
+  /** On a database only. */
+  sessionPage(request: SessionPageRequest): Promise<SessionPage> {
+    return this.#admin({ sessions: request });
   }
 
   /** On files only. Each answer is in a list of one, or is null where the read failed. */

@@ -26,6 +26,7 @@ export type AdminRequest =
   | { locked: { key: string } }
   | { leftovers: { remove: boolean } }
   | { purge: { keys: Array<string>; address: Address } }
+  | { sessions: SessionPageRequest }
   | { indexTables: IndexRequest };
 
 export type Answered = {
@@ -281,6 +282,69 @@ export type SessionOperation =
   | { forgetDerived: { names: Array<string>; after: number } }
   | { swapNotes: { ifRevision: number; notes: JsonObject } };
 
+export type SessionPage = {
+  sessions: Array<SessionSnapshot>;
+  /**
+   * Where the next page starts. Only null says that there is none; a short page does not.
+   */
+  next: SessionPosition | null;
+  /**
+   * The server's time.
+   */
+  now: number;
+};
+
+export type SessionPageRequest = {
+  after?: SessionPosition | null;
+  limit: number;
+  selection: SessionSelection;
+  participant?: Participant | null;
+  idleSeconds?: number | null;
+  /**
+   * Shared threads and named agents' task lists count as sessions.
+   */
+  withShared: boolean;
+  /**
+   * The parts whose payloads are wanted.
+   */
+  parts: Array<Part>;
+};
+
+/**
+ * A session's place in a listing. Those with thread rows come first, and then those that have only values.
+ */
+export type SessionPosition = { thread: number } | { key: string };
+
+/**
+ * Which sessions a page must have. It may have others too, so its reader judges each one.
+ */
+export type SessionSelection = 'all' | 'unfinishedThreads' | 'unfinishedThreadsOrRuns';
+
+export type SessionSnapshot = {
+  key: string;
+  position: SessionPosition;
+  /**
+   * Whose its thread rows are, if it has any.
+   */
+  owner: Address | null;
+  /**
+   * Null if the thread must be read by itself, because it has a document or a row that cannot be read.
+   */
+  thread: ThreadEnd | null;
+  /**
+   * The JSON text of each wanted part that is stored, by the part's name.
+   */
+  payloads: { [key in string]: string };
+  /**
+   * When one of its values was last written.
+   */
+  modifiedAt: number | null;
+  /**
+   * Its lock was held just before the rest was read, or just after.
+   */
+  isLocked: boolean;
+};
+
 export type StoredNotes = { payload: JsonValue };
 
 export type TaskCounts = { todo: number; claimed: number; done: number; failed: number };
@@ -322,6 +386,17 @@ export type ThreadCut = {
    * The entry that is then last, if any is left. Its message may be left empty.
    */
   lastKept: JsonObject | null;
+};
+
+export type ThreadEnd = {
+  /**
+   * The newest entries, oldest first.
+   */
+  entries: ThreadEntry[];
+  /**
+   * How many the whole thread has.
+   */
+  count: number;
 };
 
 /**

@@ -57,6 +57,7 @@ interface ThreadAnswers {
 
 interface AdminAnswers {
   list: Entry[];
+  sessions: Rust.SessionPage;
   locked: boolean;
   leftovers: Rust.Leftover[];
   purge: null;

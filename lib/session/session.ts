@@ -251,10 +251,9 @@ export class Session {
     };
     return statusOf(await readTraces(), {
       readTraces,
-      readNotes: () => durable.getChecked(this.keyOfPart('turn')),
+      readStanding: async () => turnStanding(this.thread(), await durable.getChecked(this.keyOfPart('turn'))),
       readCancels: this.readCancels,
       isLocked: () => isSessionLocked({ key: this.key(), ...this.#slots }),
-      thread: () => this.thread(),
     });
   }
 

@@ -1,10 +1,10 @@
 // Whether a session's run is alive. The run record alone cannot say: a crash leaves it `running`, and
 // where the ephemeral slot is in memory there is none.
 import type { JsonObject } from '../json.js';
-import { endsTurn, turnStatus } from '../thread/approvals.js';
-import type { ReadCancels } from '../thread/cancels.js';
-import type { Thread } from '../thread/thread.js';
-import type { ThreadEntry } from '../internal/protocol.js';
+import { endsTurn } from '../thread/approvals.js';
+import { isAnyCancelled, type ReadCancels } from '../thread/cancels.js';
+import type { ThreadEntry, TurnStanding } from '../internal/protocol.js';
+import { runEndIn } from './run-ends.js';
 
 /** @internal */
 export const STATUSES: readonly SessionStatus[] = ['idle', 'working', 'waiting', 'answered', 'abandoned', 'failed'];
@@ -29,8 +29,8 @@ export interface Traces {
 export interface StatusSources {
   readTraces(): Promise<Traces>;
   isLocked(): Promise<boolean>;
-  thread(): Thread;
-  readNotes(): Promise<JsonObject | null>;
+  /** Reads the notes, and then the end of the thread. */
+  readStanding(): Promise<TurnStanding>;
   readCancels: ReadCancels;
 }
 
@@ -41,18 +41,48 @@ export async function statusOf(traces: Traces, sources: StatusSources): Promise<
   if ((last === undefined || endsTurn(last.message)) && run?.status !== 'running') return atRest;
 
   if (await sources.isLocked()) return 'working';
-  const turn = await turnStatus(sources.thread(), await sources.readNotes(), sources.readCancels);
-  if (turn.state === 'cancelled') return 'idle';
+  const { status: turn, runIds } = await sources.readStanding();
+  const cancels = runIds.length > 0 ? await sources.readCancels() : null;
+  if (await isAnyCancelled(runIds, async () => cancels)) return 'idle';
   // A parked run stays `running` until it is resumed.
   if (turn.state === 'waiting' || turn.state === 'parkedElsewhere') return 'waiting';
   if (turn.state === 'answered') return 'answered';
+  // It also stays so in one process's memory when another process gives the answer.
+  if (turn.state === 'finished' && Date.parse(last?.recorded_at ?? '') > Date.parse(String(run?.started_at))) {
+    return atRest;
+  }
+
   const hasStartedCall = turn.state === 'unfinished' && turn.hasStarted;
+  const end = runEndIn(cancels);
+  if (end?.runIds.includes(runIds.at(-1)!) && !hasStartedCall) {
+    const hasLaterRun = run?.status === 'running' && !end.runIds.includes(String(run.id));
+    if (!hasLaterRun) return end.failure === null ? 'idle' : 'failed';
+  }
   if (run?.status !== 'running' && !hasStartedCall) {
     if (turn.state === 'finished') return atRest;
     // The run said how it ended, or the application recorded this message outside any run.
-    if (!last?.run_id || run?.id === last.run_id || atRest === 'failed') return atRest;
+    if (!last?.run_id || run?.id === last.run_id) return atRest;
+    // A resume may fail before it stores anything. A run that ended before this message was another turn's.
+    if (atRest === 'failed' && !(Date.parse(last.recorded_at ?? '') > Date.parse(String(run?.finished_at))))
+      return atRest;
   }
   // The run may have ended well between the first reading and the look at its lock.
   const again = await sources.readTraces();
   return JSON.stringify(again) === JSON.stringify(traces) ? 'abandoned' : statusOf(again, sources);
+}
+
+/** The status that a session would have if the caller did not hold its lock. @internal */
+export async function statusUnderLock(sources: StatusSources): Promise<SessionStatus> {
+  return statusOf(await sources.readTraces(), {
+    readTraces: () => sources.readTraces(),
+    readStanding: () => sources.readStanding(),
+    readCancels: sources.readCancels,
+    isLocked: async () => false,
+  });
+}
+
+/** Why the last run of a `failed` session threw. @internal */
+export async function failureOf({ run }: Traces, sources: StatusSources): Promise<string | undefined> {
+  const failure = run?.status === 'failed' ? run.failure : runEndIn(await sources.readCancels())?.failure;
+  return typeof failure === 'string' ? failure : undefined;
 }

@@ -162,3 +162,13 @@ pub fn subagent_scope(scope: String, name: String) -> String {
 pub fn is_within_scope(scope: String, outer: String) -> bool {
     key::is_within_scope(&scope, &outer)
 }
+
+#[napi(catch_unwind)]
+pub fn root_scope(scope: String) -> String {
+    key::root_scope(&scope).into()
+}
+
+#[napi(catch_unwind)]
+pub fn is_participants_session(holder: String) -> bool {
+    holder.starts_with(key::SESSION_PREFIX)
+}

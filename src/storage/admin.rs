@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::session_page::SessionPageRequest;
 use crate::key::{Address, Holder, Part};
 use crate::rules::{Answer, Pages};
 use crate::time::Millis;
@@ -29,6 +30,8 @@ pub enum AdminRequest {
     Leftovers { remove: bool },
     /// Removes every trace of these keys, and every thread row at the address.
     Purge { keys: Vec<String>, address: Address },
+    /// A `SessionPage`. Only a database can give one.
+    Sessions(SessionPageRequest),
     /// Only a database has these tables.
     IndexTables(IndexRequest),
 }
@@ -62,12 +65,6 @@ pub enum IndexRequest {
     All,
 }
 
-impl IndexRequest {
-    pub(crate) fn unsupported() -> Error {
-        Error::invalid("only a database has index tables")
-    }
-}
-
 /// A key that belongs to an address.
 #[derive(Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -99,6 +96,10 @@ pub struct IndexedAddress {
 }
 
 impl AdminRequest {
+    pub(crate) fn needs_database() -> Error {
+        Error::invalid("only a database has index tables and pages of sessions")
+    }
+
     pub fn parse(text: &str) -> Result<Self> {
         serde_json::from_str(text).map_err(Error::invalid)
     }

@@ -14,6 +14,7 @@ pub mod redis;
 mod runtime;
 #[cfg(feature = "servers")]
 mod server;
+pub mod session_page;
 #[cfg(feature = "servers")]
 pub mod sql;
 pub mod store;

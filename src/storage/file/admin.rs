@@ -14,7 +14,7 @@ use super::{listing, platform, sweep};
 use crate::error::IoContext;
 use crate::json::Text;
 use crate::rules::{Answer, Kind, Operation, Pages, Request};
-use crate::storage::admin::{self, AdminRequest, Form, IndexRequest, Leftover, LeftoverKind, Participant};
+use crate::storage::admin::{self, AdminRequest, Form, Leftover, LeftoverKind, Participant};
 use crate::storage::runtime::RUNTIME;
 use crate::storage::watch;
 use crate::{Reply, Result, time};
@@ -33,7 +33,7 @@ pub fn answer(runner: Arc<RuleRunner>, request: AdminRequest, reply: Reply<Answe
                 .map(|state| Answer::json(matches!(state, LockState::Held | LockState::Unproven))),
             AdminRequest::Leftovers { remove } => leftovers(directory, remove).and_then(admin::list),
             AdminRequest::Purge { keys, .. } => purge(directory, keys).map(|()| Answer::null()),
-            AdminRequest::IndexTables(_) => Err(IndexRequest::unsupported()),
+            AdminRequest::IndexTables(_) | AdminRequest::Sessions(_) => Err(AdminRequest::needs_database()),
         });
     });
 }

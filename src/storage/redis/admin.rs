@@ -9,7 +9,7 @@ use super::connection::Commands;
 use super::keyspace::Keyspace;
 use crate::key::LOCK_PREFIX;
 use crate::rules::Answer;
-use crate::storage::admin::{self, AdminRequest, Entry, Form, IndexRequest, Leftover, LeftoverKind, Participant};
+use crate::storage::admin::{self, AdminRequest, Entry, Form, Leftover, LeftoverKind, Participant};
 use crate::storage::server::failure::Attempt;
 use crate::storage::server::token::{IMPLAUSIBLE_TERM, lock_key};
 use crate::time;
@@ -43,7 +43,7 @@ pub async fn answer(keys: &Keyspace, request: &AdminRequest) -> Attempt<Answer> 
             let locks = scan(keys, LOCK_PREFIX).await?.into_iter().filter(|(_, lock)| never_ends(lock.millis_left));
             Ok(admin::list(locks.map(|(name, _)| Leftover { kind: LeftoverKind::UnprovenLock, name, removed: false }))?)
         }
-        AdminRequest::IndexTables(_) => Err(IndexRequest::unsupported().into()),
+        AdminRequest::IndexTables(_) | AdminRequest::Sessions(_) => Err(AdminRequest::needs_database().into()),
         // Redis refuses a DEL of no keys.
         AdminRequest::Purge { keys: purged, .. } if purged.is_empty() => Ok(Answer::null()),
         AdminRequest::Purge { keys: purged, .. } => {

@@ -55,7 +55,7 @@ pub async fn answer(session: &mut dyn SqlSession, schema: &SchemaInfo, request: 
     }
 }
 
-async fn has_tables(session: &mut dyn SqlSession, schema: &SchemaInfo) -> Attempt<bool> {
+pub async fn has_tables(session: &mut dyn SqlSession, schema: &SchemaInfo) -> Attempt<bool> {
     if schema.has_index_tables.load(Ordering::Relaxed) {
         return Ok(true);
     }

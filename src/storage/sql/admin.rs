@@ -6,6 +6,7 @@ use super::locks::{self, LockRow};
 use super::rows::{FromRow, Row, Rows};
 use super::schema::SchemaInfo;
 use super::session::{Commit, SqlSession};
+use super::sessions;
 use super::statement::{Statement, statement};
 use super::threads;
 use crate::json::Text;
@@ -26,6 +27,7 @@ pub async fn answer(session: &mut dyn SqlSession, schema: &SchemaInfo, request: 
         }
         AdminRequest::Leftovers { remove } => Ok(admin::list(leftovers(session, schema, *remove).await?)?),
         AdminRequest::Purge { keys, address } => purge(session, schema, keys, address).await.map(|()| Answer::null()),
+        AdminRequest::Sessions(request) => sessions::page(session, schema, request).await,
         AdminRequest::IndexTables(request) => address_index::answer(session, schema, request).await,
     }
 }
@@ -139,18 +141,7 @@ async fn threads_of(
     participant_type: &str,
     id: &str,
 ) -> Attempt<Vec<ListedThread>> {
-    let as_model = threads::stored_id(schema, id)
-        .ok()
-        .map(|stored_id| statement!("participant_type = ? AND participant_id = ?", participant_type, stored_id));
-    // The reference's columns have no index, so the model's narrow the search.
-    let as_reference = schema.has_agents().then(|| {
-        statement!(
-            "participant_type IS NULL AND participant_id IS NULL AND participant_ref_type = ? AND participant_ref_id = ?",
-            participant_type,
-            id
-        )
-    });
-    let mut found = threads(session, schema, as_model.into_iter().chain(as_reference).collect()).await?;
+    let mut found = threads(session, schema, threads::conditions_for_participant(schema, participant_type, id)).await?;
     // A collation that folds case would also match another participant.
     let exact = (Some(Text::new(participant_type)), Some(Text::new(id)));
     found.retain(|ListedThread { address, .. }| address.participant_type == exact.0 && address.id == exact.1);

@@ -48,7 +48,7 @@ pub async fn create_index_tables(session: &mut dyn SqlSession, dialect: &dyn Dia
 
 /// PHP's columns through its eighth migration, but with exact keys and room for any participant id.
 fn definitions(types: &ColumnTypes, Tables { state, threads, messages, .. }: &Tables) -> [Vec<Statement>; 3] {
-    let ColumnTypes { id, reference, text, json, instant, wall_time, table_options, .. } = types;
+    let ColumnTypes { id, reference, text, key, json, instant, wall_time, table_options, .. } = types;
     let address = "(participant_id, scope, participant_type)";
     let (inline_index, index) = if types.has_inline_indexes {
         (format!(", INDEX {address}"), None)
@@ -70,7 +70,7 @@ fn definitions(types: &ColumnTypes, Tables { state, threads, messages, .. }: &Ta
          FOREIGN KEY (thread_id) REFERENCES {threads} (id) ON DELETE CASCADE) {table_options}"
     );
     let state_table = statement!(
-        "CREATE TABLE IF NOT EXISTS {state} (`key` {text} NOT NULL PRIMARY KEY, payload {json} NOT NULL,
+        "CREATE TABLE IF NOT EXISTS {state} (`key` {key} NOT NULL PRIMARY KEY, payload {json} NOT NULL,
          expires_at {instant}, created_at {instant}, updated_at {instant}) {table_options}"
     );
     [[threads_table].into_iter().chain(index).collect(), vec![messages_table], vec![state_table]]

@@ -22,6 +22,8 @@ pub struct ColumnTypes {
     pub id: &'static str,
     pub reference: &'static str,
     pub text: &'static str,
+    /// A text whose index can find a prefix.
+    pub key: &'static str,
     pub json: &'static str,
     /// Holds an instant, by the database's clock.
     pub instant: &'static str,
@@ -104,6 +106,11 @@ pub trait Dialect: Send + Sync {
 
     /// Statements to go before and after reads of a thread, so that they use its index.
     fn index_hints(&self) -> (Vec<Statement>, Vec<Statement>) {
+        (Vec::new(), Vec::new())
+    }
+
+    /// Statements to go before and after a select that looks costly to the planner, and usually stops early.
+    fn without_compiling(&self) -> (Vec<Statement>, Vec<Statement>) {
         (Vec::new(), Vec::new())
     }
 

@@ -1,7 +1,7 @@
 //! SQLite, PostgreSQL and MySQL, in the PHP package's tables.
 //!
-//! `documents`, `threads`, `locks`, `address_index` and `admin` hold the logic, once. They run statements on a `SqlSession`,
-//! and take what differs between the databases from a `Dialect`. `database` gives each operation a session:
+//! `documents`, `threads`, `locks`, `address_index`, `sessions` and `admin` hold the logic, once. They run statements
+//! on a `SqlSession`, and take what differs between the databases from a `Dialect`. `database` gives each operation a session:
 //! from the pool in `network`, or on the file's own thread in `sqlite`.
 
 mod address_index;
@@ -19,6 +19,7 @@ mod postgres;
 mod rows;
 mod schema;
 mod session;
+mod sessions;
 mod sqlite;
 mod statement;
 mod tables;

@@ -11,6 +11,10 @@ pub type Cells<'a> = [Option<Cow<'a, str>>];
 pub struct Row(std::vec::IntoIter<Option<String>>);
 
 impl Row {
+    pub fn of(cells: &Cells) -> Self {
+        Self(cells.iter().map(|cell| cell.as_deref().map(str::to_owned)).collect::<Vec<_>>().into_iter())
+    }
+
     pub fn optional_text(&mut self) -> Option<String> {
         self.0.next().flatten()
     }

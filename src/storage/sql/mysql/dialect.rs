@@ -43,6 +43,7 @@ impl Dialect for MySqlDialect {
             id: "bigint unsigned AUTO_INCREMENT PRIMARY KEY",
             reference: "bigint unsigned",
             text: "varchar(255)",
+            key: "varchar(255)",
             json: "longtext",
             instant: "timestamp NULL",
             wall_time: "datetime",

@@ -34,6 +34,7 @@ impl Dialect for PostgresDialect {
             id: "bigserial PRIMARY KEY",
             reference: "bigint",
             text: "varchar(255)",
+            key: r#"varchar(255) COLLATE "C""#,
             // LZ4 compresses a long value several times faster than the default does.
             json: if lz4.is_empty() { "json" } else { "json COMPRESSION lz4" },
             instant: "timestamp(0)",
@@ -59,6 +60,11 @@ impl Dialect for PostgresDialect {
     /// Each version of a row has the id of the transaction that wrote it.
     fn payload_version(&self) -> &'static str {
         "xmin::text"
+    }
+
+    /// Compiling the plan would take longer than running it.
+    fn without_compiling(&self) -> (Vec<Statement>, Vec<Statement>) {
+        (vec![statement!("BEGIN"), statement!("SELECT set_config('jit', 'off', true)")], vec![statement!("COMMIT")])
     }
 
     /// The planner plans for a thread of average length, and would then sort a long one to find its last page.

@@ -28,6 +28,7 @@ impl Dialect for SqliteDialect {
             id: "integer PRIMARY KEY AUTOINCREMENT",
             reference: "integer",
             text: "varchar",
+            key: "varchar",
             json: "text",
             instant: "datetime",
             wall_time: "datetime",

@@ -277,6 +277,22 @@ impl<'a> Address<'a> {
     }
 }
 
+/// A thread is the participant's if it meets any one of these: as a model's, or as a reference's.
+pub fn conditions_for_participant(schema: &SchemaInfo, participant_type: &str, id: &str) -> Vec<Statement> {
+    let as_model = stored_id(schema, id)
+        .ok()
+        .map(|stored_id| statement!("participant_type = ? AND participant_id = ?", participant_type, stored_id));
+    // The reference's columns have no index, so the model's narrow the search.
+    let as_reference = schema.has_agents().then(|| {
+        statement!(
+            "participant_type IS NULL AND participant_id IS NULL AND participant_ref_type = ? AND participant_ref_id = ?",
+            participant_type,
+            id
+        )
+    });
+    as_model.into_iter().chain(as_reference).collect()
+}
+
 /// The id as its column takes it. One that the column would store as another id is refused.
 pub fn stored_id(schema: &SchemaInfo, id: &str) -> Result<Parameter> {
     let column = schema.threads.get("participant_id").cloned().unwrap_or_default();

@@ -9,6 +9,7 @@ mod message;
 mod php_view;
 mod read;
 
-pub use address::{address_columns, column_text, stored_id};
+pub use address::{address_columns, column_text, conditions_for_participant};
 pub use edit::{edit, forget};
+pub use entries::Entries;
 pub use read::{has_rows, read};
