@@ -96,6 +96,16 @@ describe.each(RUNTIMES)('AI SDK $sdk, $api, $protocol', (setting) => {
     expect(sent(app)).toContain('lookup ok');
   });
 
+  test('a summary and a window make a request that is accepted', async () => {
+    const modes = { modes: { shop: { tools: ['lookup'], keep_recent: 3 } } };
+    const app = await shop(setting, [reply({ text: 'Forgotten' }), reply(toolUse('lookup'))], {}, { modes });
+    await app.send('One');
+    await app.session.thread().summarize({ through: 2, summary: 'They said hello.' });
+    expect((await app.send('Two')).text).toBe('done');
+    expect(sent(app)).toMatch(/They said hello.*Two.*lookup ok/);
+    expect(sent(app)).not.toContain('Forgotten');
+  });
+
   test('ids that are repeated, long or oddly spelled are replaced, in the same way each time', async () => {
     const app = await shop(setting);
     for (const id of ['c1', 'c1', 'functions.lookup:0', 'x'.repeat(80), '']) {
