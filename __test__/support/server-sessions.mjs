@@ -1,3 +1,4 @@
+import { AgentRuntime, ModeRegistry, ToolRegistry } from 'prism-harness-native';
 import { expect } from 'vitest';
 import { runTogether, startNode } from './processes.mjs';
 import { freshDatabase, openStore } from './servers.mjs';
@@ -55,4 +56,15 @@ export async function expectDrainedOnce(database) {
   expect(claimed.toSorted()).toEqual(ids);
   expect((await contentsOf(session.thread())).toSorted()).toEqual(ids);
   expect((await session.thread().messages()).map(({ position }) => position)).toEqual(ids.map((_, index) => index + 1));
+}
+
+/** Each turn has three model calls, and runs the tool between them. */
+export function twoToolRuntime(handle = () => 'found') {
+  const client = async ({ messages }) => {
+    const since = messages.length - messages.findLastIndex(({ content }) => content === 'go');
+    const toolCalls = since < 5 ? [{ id: `call-${since}`, name: 'lookup', arguments: {} }] : [];
+    return { text: since < 5 ? '' : 'done', finishReason: 'stop', toolCalls };
+  };
+  const modes = new ModeRegistry({ modes: { chat: { tools: ['lookup'] } } });
+  return new AgentRuntime({ client, modes, tools: new ToolRegistry().register({ name: 'lookup', handle }) });
 }

@@ -30,7 +30,7 @@ export function throughRuntime(api, turn, mode = {}) {
     modes: new api.ModeRegistry({ default: 'support', modes: { support: { tools: ['find_order'], ...mode } } }),
     tools: new api.ToolRegistry().register({ name: 'find_order', handle: () => RESULT }),
   });
-  return (session) => runtime.send(session, PROMPT);
+  return (session, options) => runtime.send(session, PROMPT, options);
 }
 
 /** Each step takes one turn in each of some new sessions, since a turn makes its thread longer. */
@@ -54,5 +54,5 @@ export const turnsOn =
         assert.equal((await session.run()).status, 'completed');
       }
     });
-    return () => Promise.all(opened.map(takeTurn));
+    return () => Promise.all(opened.map((session) => takeTurn(session)));
   };

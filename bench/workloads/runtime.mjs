@@ -1,40 +1,15 @@
-// A turn whose model and tools answer at once, so that all of its time is the package's.
+// What the runtime adds to a turn's writes, and how that grows.
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { seedThread } from './common.mjs';
 import { listOf } from '../support/fixtures.mjs';
+import { PROMPT, RESULT, scriptedTurn, throughRuntime, turnsOn } from '../support/scripted-turn.mjs';
 import { openSession, threadStores } from '../support/stores.mjs';
 import { grouped } from '../support/table.mjs';
 
-const PROMPT = 'Where is order 1017?';
-const RESULT = 'It is at the depot.';
-const CALLS = listOf(3, (index) => ({ id: `call-${index}`, name: 'find_order', arguments: { order: 1017 } }));
-const ANSWER = 'Your order is on its way.';
-
 const WINDOW = 40;
-
-const TRANSCRIPT = [
-  { type: 'user', content: PROMPT },
-  ...CALLS.flatMap((call) => [
-    { type: 'assistant', content: '', tool_calls: [call] },
-    { type: 'tool_result', tool_call_id: call.id, name: call.name, result: RESULT },
-  ]),
-  { type: 'assistant', content: ANSWER, tool_calls: [] },
-];
-
-async function instantModel({ messages }) {
-  const call = CALLS[CALLS.findIndex(({ id }) => id === messages.at(-1).tool_call_id) + 1];
-  return call ? { text: '', finishReason: 'tool_calls', toolCalls: [call] } : { text: ANSWER, finishReason: 'stop' };
-}
-
-function throughRuntime(api, mode = {}) {
-  const runtime = new api.AgentRuntime({
-    client: instantModel,
-    modes: new api.ModeRegistry({ default: 'support', modes: { support: { tools: ['find_order'], ...mode } } }),
-    tools: new api.ToolRegistry().register({ name: 'find_order', handle: () => RESULT }),
-  });
-  return (session, options) => runtime.send(session, PROMPT, options);
-}
+const TURN = scriptedTurn(3);
+const { calls: CALLS, transcript: TRANSCRIPT } = TURN;
 
 /** Takes no session lock, so that the runtime is charged for it. */
 const byHand = () => async (session) => {
@@ -50,30 +25,11 @@ const byHand = () => async (session) => {
   );
 };
 
-/** Each turn gets a new session, since it adds eight messages to the thread. */
-const turnsOn = (length, makeTurn) => (trial) => {
-  const takeTurn = makeTurn(trial.api);
-  let [sessions, session] = [0];
-  trial.beforeStep(() => {
-    session = openSession(trial, `scope-${sessions++}`);
-    return seedThread(session.thread(), length);
-  });
-  trial.check(async () => {
-    const added = await session.thread().messages({ after: length });
-    assert.deepEqual(
-      added.map(({ message }) => message),
-      TRANSCRIPT,
-    );
-    assert.equal((await session.run()).status, 'completed');
-  });
-  return () => takeTurn(session);
-};
-
 /** The thread is of whole turns. With a window or a summary, the few that the steps add change little. */
 const shortenedTurnsOn =
   (length, { mode, summarizes, hasKeys }) =>
   async (trial) => {
-    const takeTurn = throughRuntime(trial.api, mode);
+    const takeTurn = throughRuntime(trial.api, TURN, mode);
     const session = openSession(trial);
     const thread = session.thread();
     if (hasKeys) await recordTurnByTurn(thread, length);
@@ -121,8 +77,8 @@ export function runtimeWorkloads(urls) {
     name: `turn of 3 tool steps, ${grouped(length)} messages`,
     variants: threadStores(urls),
     steps,
-    prepare: turnsOn(length, throughRuntime),
-    reference: { name: 'its writes plus one messages()', prepare: turnsOn(length, byHand) },
+    prepare: turnsOn({ tools: 3, length }),
+    reference: { name: 'its writes plus one messages()', prepare: turnsOn({ tools: 3, length }, byHand) },
   });
   const approvals = {
     name: '60 approvals at once',

@@ -90,8 +90,13 @@ export class Conversation {
   }
 
   /** Null if the thread's last entry is not `ifLast`. */
-  async append(ifLast: string, rows: JsonObject[], runId: string, marked: boolean): Promise<ThreadMessage[] | null> {
-    return this.#add(await this.#thread.recordIf(ifLast, rows, runId, { marked }));
+  async append(
+    ifLast: string,
+    rows: JsonObject[],
+    runId: string,
+    options: { marked: boolean; isSoleWriter: boolean },
+  ): Promise<ThreadMessage[] | null> {
+    return this.#add(await this.#thread.recordIf(ifLast, rows, runId, options));
   }
 
   /** What others have added after the entry with this id, or null if that entry has gone. */

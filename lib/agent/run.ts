@@ -69,7 +69,9 @@ class Run {
     const { runId, context, settings } = opened;
     setTurnContext(context);
 
-    await session.beginRun(runId, settings.mode, settings.provider, settings.model);
+    const begun = session.beginRun(runId, settings.mode, settings.provider, settings.model);
+    await Promise.allSettled([begun, this.#turn.writeEarly()]);
+    await begun;
     reporter.decisionsRecorded();
     reporter.runStarted(settings);
     try {

@@ -41,6 +41,8 @@ export interface OpenedTurn extends RunIdentity {
   schema: Readonly<JsonObject> | undefined;
   /** The key is kept in the run's id, so the thread must be able to store that. */
   hasIdempotencyKey: boolean;
+  /** The turn starts with a prompt, and no call of the last turn is open. */
+  startsAfresh: boolean;
   conversation: Conversation;
   mode: AgentMode;
   settings: TurnSettings;
@@ -59,12 +61,17 @@ export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise
   const { modes, protocol } = setup;
   const { session, prompt, attachments } = request;
   const isResume = prompt === '';
-  const [chosenMode, derived] = await Promise.all([session.mode(), session.thread().derived()]);
+  const needsNotes = isResume || whatToKeep(request, false) !== 'nothing';
+  const [chosenMode, derived, earlyNotes] = await Promise.all([
+    session.mode(),
+    session.thread().derived(),
+    needsNotes ? readNotes(session) : null,
+  ]);
   // A stand-in for the registry need not name its default, and then any chosen mode is kept.
   const keep = whatToKeep(request, chosenMode !== null && chosenMode !== modes.default?.());
 
   // The reducer relies on the notes being read before the thread.
-  const notes = isResume || keep !== 'nothing' ? await readNotes(session) : null;
+  const notes = earlyNotes ?? (keep === 'nothing' ? null : await readNotes(session));
   const promptsMode = isResume ? undefined : modes.resolve(chosenMode ?? undefined);
   const last = promptsMode ? (promptsMode.keepRecent ?? null) : RESUME_READS_FIRST;
   const conversation = await Conversation.read(session, protocol, { summary: derived.summary, last });
@@ -138,6 +145,7 @@ export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise
     earlierRunIds,
     schema,
     hasIdempotencyKey: request.idempotencyKey !== undefined,
+    startsAfresh: !isResume && status.state === 'finished',
     conversation,
     mode,
     settings,

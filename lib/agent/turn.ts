@@ -41,6 +41,7 @@ export class Turn {
   readonly #parts: RunParts;
   readonly #reducer: TurnReducer;
   readonly #calls: Calls;
+  #earlyWrite: Promise<TurnEvent> | undefined;
 
   constructor(parts: RunParts) {
     this.#parts = parts;
@@ -53,9 +54,20 @@ export class Turn {
     return this.#calls.names;
   }
 
+  /**
+   * Makes the first write of a turn that starts afresh, which is its prompt or its terms. That calls none of the
+   * application's code, so it need not wait for the run to be recorded. If it fails, `run` rejects.
+   */
+  async writeEarly(): Promise<void> {
+    if (!this.#parts.opened.startsAfresh) return;
+    this.#earlyWrite = this.#perform(this.#tell('began') as Work);
+    await Promise.allSettled([this.#earlyWrite]);
+  }
+
   async run(): Promise<Ending> {
-    let effect = this.#tell('began');
+    let effect: TurnEffect;
     try {
+      effect = this.#tell((await this.#earlyWrite) ?? 'began');
       while (effect.do !== 'park' && effect.do !== 'finish' && effect.do !== 'fail') {
         effect = this.#tell(await this.#perform(effect));
       }
@@ -131,15 +143,17 @@ export class Turn {
   async #append(effect: Extract<TurnEffect, { do: 'append' }>): Promise<ThreadMessage[] | null> {
     const { ifLast, rows } = effect;
     const marked = effect.marked || (effect.parks && this.#parts.session.thread().isVisibleToPhp);
-    const { conversation } = this.#parts.opened;
+    const { conversation, runId, continuesAfterSeq } = this.#parts.opened;
+    // Two workers may both continue a parked run under its id. Any other run's id is new.
+    const options = { marked, isSoleWriter: continuesAfterSeq === undefined };
     try {
-      return await conversation.append(ifLast, rows, this.#parts.opened.runId, marked);
+      return await conversation.append(ifLast, rows, runId, options);
     } catch (error) {
       if (codeOf(error) !== 'limit_exceeded' || this.#calls.resultTexts.size === 0) throw error;
       const shorten = (_name: string, value: unknown): unknown =>
         typeof value === 'string' && this.#calls.resultTexts.has(value) ? shortenedText(value) : value;
       const shortened = JSON.parse(stringify(rows), shorten) as JsonObject[];
-      return conversation.append(ifLast, shortened, this.#parts.opened.runId, marked);
+      return conversation.append(ifLast, shortened, runId, options);
     }
   }
 

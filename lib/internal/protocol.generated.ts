@@ -420,6 +420,10 @@ export type ThreadOperation =
         runId?: string | null;
         ifLast?: string | null;
         marked?: boolean | null;
+        /**
+         * No other worker records these messages under this run id, so a row that has both is this one's.
+         */
+        isSoleWriter?: boolean | null;
       };
     }
   | { import: { entries: readonly JsonObject[]; ifLast?: string | null } }

@@ -66,6 +66,8 @@ interface Check {
 interface Memory {
   /** Plain sessions whose address is taken to be stored. If another process erases one, that soon lapses. */
   stored: RecentKeys;
+  /** The look for a plain session's address that its first writes share. */
+  lookups: Map<string, Promise<boolean | undefined>>;
   /** The latest check in flight on each ambiguous key. */
   checks: Map<string, Check>;
   /** A tool may erase the session of its own turn, which is the one erase that does not wait for the lock. */
@@ -77,7 +79,7 @@ const memories = new WeakMap<SessionStore, Memory>();
 function memoryOf(store: SessionStore): Memory {
   let memory = memories.get(store);
   if (memory === undefined) {
-    memory = { stored: new RecentKeys(), checks: new Map(), erasures: 0 };
+    memory = { stored: new RecentKeys(), lookups: new Map(), checks: new Map(), erasures: 0 };
     memories.set(store, memory);
   }
   return memory;
@@ -94,11 +96,7 @@ class PlainOwnership implements Ownership {
 
   run<T>(access: Access, work: () => Promise<T>): Promise<T> {
     if (access !== 'creates' || this.#isRemembered()) return work();
-    return work().then(async (answer) => {
-      // Of several first writes at once, only the one that finishes first goes on to the address.
-      if (!this.#isRemembered()) await this.#storeAddress();
-      return answer;
-    });
+    return this.#writeThenStoreAddress(work);
   }
 
   /** The address is durable and this state need not be, so the state alone does not store it. */
@@ -115,14 +113,35 @@ class PlainOwnership implements Ownership {
   }
 
   /** Every writer would store the same address, so this needs no lock. */
-  async #storeAddress(): Promise<void> {
+  async #writeThenStoreAddress<T>(write: () => Promise<T>): Promise<T> {
     const key = partKey(this.session, 'address');
-    memoryOf(this.store).stored.add(this.session);
+    const { stored, lookups } = memoryOf(this.store);
+    const written = write();
+    // The address is nearly always there, so it is looked for while the write is on its way.
+    const found = lookups.get(this.session) ?? this.#find(key);
+    lookups.set(this.session, found);
+    const answer = await written.finally(() => lookups.delete(this.session));
+
+    // Of several first writes at once, only the one that finishes first goes on to the address.
+    if (this.#isRemembered()) return answer;
+    stored.add(this.session);
     try {
-      if (!(await this.store.get(key))) await this.store.put(key, addressPayload(this.address));
+      const isThere = await found;
+      if (isThere === undefined) stored.delete(this.session);
+      else if (!isThere) await this.store.put(key, addressPayload(this.address));
     } catch {
       // The caller's own write is stored, and a rejection would tell it otherwise. The next write tries again.
-      memoryOf(this.store).stored.delete(this.session);
+      stored.delete(this.session);
+    }
+    return answer;
+  }
+
+  /** Undefined if the store could not say. */
+  async #find(key: string): Promise<boolean | undefined> {
+    try {
+      return Boolean(await this.store.get(key));
+    } catch {
+      return undefined;
     }
   }
 }

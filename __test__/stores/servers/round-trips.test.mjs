@@ -2,8 +2,8 @@
 import { PrismHarness } from 'prism-harness-native';
 import { expect, test } from 'vitest';
 import { freshDatabase, NETWORK_KINDS, openStore } from '../../support/servers.mjs';
-import { proxyTo } from '../../support/proxy.mjs';
-import { said, sessionOn } from '../../support/server-sessions.mjs';
+import { farFrom, proxyTo } from '../../support/proxy.mjs';
+import { said, sessionOn, twoToolRuntime } from '../../support/server-sessions.mjs';
 
 const ROUND_TRIPS = {
   get: { postgres: 1, mariadb: 1, redis: 1 },
@@ -82,4 +82,18 @@ test.each(NETWORK_KINDS)('the round trips that a named agent adds on %s', async 
     added[name] = (await fewest('support', operation)) - (await fewest(null, operation));
   }
   expect(added).toEqual({ messages: 0, add: 1, claim: 0, threeWritesInLock: 1 });
+});
+
+const WAITS_OF_A_TURN = { postgres: 11, mariadb: 24, redis: 21 };
+
+test.each(NETWORK_KINDS)('the round trips that a turn waits for on %s', async (kind) => {
+  const proxy = await proxyTo(await farFrom(await freshDatabase(kind), 2));
+  const [session, runtime] = [sessionOn(openStore(proxy.database)), twoToolRuntime()];
+  let fewest = Infinity;
+  for (let run = 0; run < 8; run += 1) {
+    const before = proxy.waits;
+    await runtime.send(session, 'go');
+    fewest = Math.min(fewest, proxy.waits - before);
+  }
+  expect(fewest).toBeLessThanOrEqual(WAITS_OF_A_TURN[kind]);
 });

@@ -67,6 +67,8 @@ pub enum Operation {
         run_id: Option<Text>,
         if_last: Option<Text>,
         marked: Option<bool>,
+        /// No other worker records these messages under this run id, so a row that has both is this one's.
+        is_sole_writer: Option<bool>,
     },
     /// Stores entries as they are: after the entry `if_last`, or else in place of the whole thread.
     /// Answers whether it did.

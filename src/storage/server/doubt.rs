@@ -14,7 +14,7 @@ use super::failure::{Attempt, Failure};
 use crate::time::Millis;
 
 /// Shorter than `TIMEOUT`, so that a write which times out is past its deadline already.
-const WRITE_WINDOW: Duration = Duration::from_secs(9);
+pub const WRITE_WINDOW: Duration = Duration::from_secs(9);
 
 /// Allows for two clocks that run at slightly different rates.
 const MARGIN: Duration = Duration::from_millis(100);
@@ -44,8 +44,11 @@ pub enum Fate {
 impl WriteDeadline {
     /// For a write that is about to be sent.
     pub fn from_now(clock: &ServerClock) -> Self {
-        let at = clock.now() + WRITE_WINDOW.as_secs_f64() * 1000.0;
-        Self { at, passed_at: Instant::now() + WRITE_WINDOW + MARGIN }
+        Self::within(clock, WRITE_WINDOW)
+    }
+
+    pub fn within(clock: &ServerClock, window: Duration) -> Self {
+        Self { at: clock.now() + window.as_secs_f64() * 1000.0, passed_at: Instant::now() + window + MARGIN }
     }
 
     /// For a write that leaves no trace of who made it. `cause` is why it got no answer.

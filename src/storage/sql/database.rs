@@ -6,11 +6,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::network::{NetworkSession, Pool, Purpose};
+use super::predicted::Groups;
 use super::schema::{SchemaInfo, Settings};
+use super::schema_cache::SchemaCache;
 use super::session::SqlSession;
 use super::sqlite::{self, Access, SqliteConnection, Worker};
 use super::{admin, documents, locks, threads};
@@ -18,7 +19,6 @@ use crate::Error;
 use crate::rules::{Answer, Kind, Request};
 use crate::storage::admin::{AdminRequest, IndexRequest};
 use crate::storage::server::backend::{Backend, EditAttempt, EditOutcome, NETWORK, Put, ServerKey};
-use crate::storage::server::clock::READING_LIFETIME;
 use crate::storage::server::failure::{Attempt, Failure};
 use crate::storage::server::token::LockToken;
 
@@ -31,33 +31,7 @@ pub struct Database {
     identity: Arc<str>,
     connections: Connections,
     schema: Arc<SchemaCache>,
-}
-
-/// The schema is read with the clock, and as often, which is also how soon a migration is noticed.
-struct SchemaCache {
-    settings: Settings,
-    /// With the time until which it is trusted.
-    last_read: Mutex<Option<(Arc<SchemaInfo>, Instant)>>,
-}
-
-impl SchemaCache {
-    async fn get(&self, session: &mut dyn SqlSession, purpose: Purpose) -> Attempt<Arc<SchemaInfo>> {
-        // A renewal has no time to spare, and reads the clock by itself.
-        let is_usable = |(_, until): &(_, Instant)| purpose == Purpose::Renewal || Instant::now() < *until;
-        let cached = self.last_read.lock().clone().filter(is_usable);
-        if let Some((schema, _)) = cached {
-            return Ok(schema);
-        }
-        let schema = Arc::new(SchemaInfo::read(session, &self.settings).await?);
-        *self.last_read.lock() = Some((schema.clone(), Instant::now() + READING_LIFETIME));
-        Ok(schema)
-    }
-
-    fn distrust(&self) {
-        if let Some((_, until)) = self.last_read.lock().as_mut() {
-            *until = Instant::now();
-        }
-    }
+    groups: Option<Arc<Groups>>,
 }
 
 /// One operation's statements. It owns its arguments, since on SQLite it may move to another thread.
@@ -73,7 +47,13 @@ impl<T, F> Operation<T> for F where
 
 impl Database {
     pub fn new(identity: Arc<str>, connections: Connections, settings: Settings) -> Self {
-        Self { identity, connections, schema: Arc::new(SchemaCache { settings, last_read: Mutex::default() }) }
+        let has_groups = settings.dialect.has_predicted_commits();
+        let schema = SchemaCache::new(settings);
+        let groups = match &connections {
+            Connections::Pool(pool) if has_groups => Some(Groups::new(pool.clone(), schema.clone())),
+            _ => None,
+        };
+        Self { identity, connections, schema, groups }
     }
 
     async fn run<T: Send + 'static>(&self, access: Access, operation: impl Operation<T>) -> Attempt<T> {
@@ -168,6 +148,11 @@ impl Backend for Database {
     }
 
     async fn edit(&self, attempt: EditAttempt) -> Attempt<EditOutcome> {
+        if let Some(groups) = &self.groups
+            && let Some(answers) = groups.try_edit(&attempt).await?
+        {
+            return Ok(EditOutcome::Done(answers));
+        }
         self.run(Access::Write, move |session, schema| {
             Box::pin(async move {
                 match attempt.edits.kind {

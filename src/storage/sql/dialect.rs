@@ -37,6 +37,11 @@ pub struct ColumnTypes {
 pub trait Dialect: Send + Sync {
     fn edit_lock(&self) -> EditLock;
 
+    /// Whether the statements in `predicted` run on this database.
+    fn has_predicted_commits(&self) -> bool {
+        false
+    }
+
     /// Selects the name, type and collation of each column.
     fn describe(&self, table: &Table) -> Statement;
 

@@ -4,10 +4,12 @@ use std::slice;
 
 use super::edit_lock::LockedEdit;
 use super::locks;
+use super::predicted::{self, Prediction};
 use super::rows::{FromRow, Row};
 use super::schema::{Column, SchemaInfo};
 use super::session::{Commit, Evidence, SqlSession, each};
 use super::statement::{Statement, statement};
+use crate::key::{Holder, Part};
 use crate::rules::{Answer, Request};
 use crate::storage::server::backend::{EditAttempt, EditOutcome, Put, ServerKey};
 use crate::storage::server::documents::{RuleOutput, apply};
@@ -16,10 +18,11 @@ use crate::storage::server::failure::Attempt;
 use crate::storage::server::token::LockToken;
 use crate::{Error, Result, json};
 
+#[derive(Clone)]
 pub struct StateRow {
-    key: String,
-    payload: String,
-    expires_at: Option<String>,
+    pub key: String,
+    pub payload: String,
+    pub expires_at: Option<String>,
 }
 
 impl FromRow for StateRow {
@@ -56,20 +59,26 @@ pub fn delete(schema: &SchemaInfo, key: &str) -> Statement {
 
 fn upsert(schema: &SchemaInfo, key: &str, Put { payload, ttl_seconds }: Put, now: &str) -> Result<Statement> {
     schema.state.check_length("key", "the key", key)?;
-    let (table, time) = (&schema.tables.state, schema.times.state.mark());
-    let or_replace = schema.dialect.or_replace_value();
-    Ok(statement!(
-        "INSERT INTO {table} (`key`, payload, expires_at, created_at, updated_at)
-         VALUES (?, ?, {time}, {time}, {time}) {or_replace}",
-        key,
-        payload,
-        ttl_seconds.and_then(|ttl| schema.expiry_stamp(ttl)),
-        now,
-        now
-    ))
+    let expires_at = ttl_seconds.and_then(|ttl| schema.expiry_stamp(ttl));
+    Ok(upsert_rows(schema, [StateRow { key: key.to_owned(), payload, expires_at }], now))
 }
 
-fn run_rules(schema: &SchemaInfo, key: &ServerKey, row: Option<&StateRow>, batch: &[Request]) -> Result<RuleOutput> {
+pub fn upsert_rows(schema: &SchemaInfo, rows: impl IntoIterator<Item = StateRow>, now: &str) -> Statement {
+    let (table, time) = (&schema.tables.state, schema.times.state.mark());
+    let mut insert = statement!("INSERT INTO {table} (`key`, payload, expires_at, created_at, updated_at) VALUES");
+    for (index, StateRow { key, payload, expires_at }) in rows.into_iter().enumerate() {
+        let marks = format!("{}(?, ?, {time}, {time}, {time})", if index == 0 { "" } else { ", " });
+        insert = insert.then(&marks, [key.into(), payload.into(), expires_at.into(), now.into(), now.into()]);
+    }
+    insert.then(schema.dialect.or_replace_value(), [])
+}
+
+pub fn run_rules(
+    schema: &SchemaInfo,
+    key: &ServerKey,
+    row: Option<&StateRow>,
+    batch: &[Request],
+) -> Result<RuleOutput> {
     apply(key, StateRow::live_payload(row, schema, key)?.map(str::as_bytes), batch, schema.clock.now())
 }
 
@@ -80,7 +89,11 @@ pub async fn read(
     request: &Request,
 ) -> Attempt<Answer> {
     let row = session.one(StateRow::select(schema, &key.text)).await?.first();
-    Ok(run_rules(schema, key, row.as_ref(), slice::from_ref(request))?.answers.remove(0)?)
+    let answer = run_rules(schema, key, row.as_ref(), slice::from_ref(request))?.answers.remove(0)?;
+    if Holder::of(&key.text).is_some_and(|holder| holder.part == Some(Part::Ephemeral)) {
+        predicted::remember(schema, key, Prediction::State(row));
+    }
+    Ok(answer)
 }
 
 pub async fn overwrite(

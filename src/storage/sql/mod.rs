@@ -1,8 +1,8 @@
 //! SQLite, PostgreSQL and MySQL, in the PHP package's tables.
 //!
 //! `documents`, `threads`, `locks`, `address_index`, `sessions` and `admin` hold the logic, once. They run statements
-//! on a `SqlSession`, and take what differs between the databases from a `Dialect`. `database` gives each operation a session:
-//! from the pool in `network`, or on the file's own thread in `sqlite`.
+//! on a `SqlSession`, and take what differs between the databases from a `Dialect`. `database` gives each operation a
+//! session: from the pool in `network`, or on the file's own thread in `sqlite`. `predicted` shortens a turn's writes.
 
 mod address_index;
 mod admin;
@@ -16,8 +16,10 @@ mod mysql;
 mod network;
 mod open;
 mod postgres;
+mod predicted;
 mod rows;
 mod schema;
+mod schema_cache;
 mod session;
 mod sessions;
 mod sqlite;

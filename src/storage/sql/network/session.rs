@@ -5,6 +5,7 @@
 //! session asks on another connection what became of it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::time::{Instant, timeout};
@@ -12,7 +13,7 @@ use tokio::time::{Instant, timeout};
 use super::driver::{Fault, FaultAt};
 use super::pool::{Loan, Pool, Purpose};
 use crate::storage::server::backend::TRUSTED_IDLE;
-use crate::storage::server::doubt::{Fate, WriteDeadline};
+use crate::storage::server::doubt::{Fate, WRITE_WINDOW, WriteDeadline};
 use crate::storage::server::failure::{Attempt, Failure, TIMEOUT, no_answer};
 use crate::storage::sql::rows::{Rows, Scan, Sink};
 use crate::storage::sql::session::{Commit, Evidence, SqlSession};
@@ -26,6 +27,8 @@ pub struct NetworkSession {
     is_in_transaction: bool,
     /// How to ask the server about the open transaction.
     transaction_evidence: Option<Evidence>,
+    /// How long a commit may take to reach the server.
+    write_window: Duration,
 }
 
 enum Unfinished {
@@ -36,7 +39,18 @@ enum Unfinished {
 impl NetworkSession {
     pub async fn open(pool: &Arc<Pool>, purpose: Purpose) -> Attempt<Self> {
         let loan = Some(pool.lend(purpose).await?);
-        Ok(Self { pool: pool.clone(), purpose, loan, is_in_transaction: false, transaction_evidence: None })
+        Ok(Self {
+            pool: pool.clone(),
+            purpose,
+            loan,
+            is_in_transaction: false,
+            transaction_evidence: None,
+            write_window: WRITE_WINDOW,
+        })
+    }
+
+    pub fn with_write_window(self, write_window: Duration) -> Self {
+        Self { write_window, ..self }
     }
 
     /// Gives the connection back.
@@ -140,7 +154,7 @@ impl SqlSession for NetworkSession {
         let first_fence = statements.len();
         statements.extend(fences.iter().map(|fence| pool.driver.assert_held(fence.own_row.clone())));
         statements.extend(release);
-        let deadline = WriteDeadline::from_now(&pool.clock);
+        let deadline = WriteDeadline::within(&pool.clock, self.write_window);
         statements.extend(pool.driver.commit_before(deadline.at));
 
         let evidence = self.transaction_evidence.take().or(evidence);

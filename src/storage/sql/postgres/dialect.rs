@@ -12,6 +12,10 @@ impl Dialect for PostgresDialect {
         EditLock::UncommittedRow
     }
 
+    fn has_predicted_commits(&self) -> bool {
+        true
+    }
+
     fn describe(&self, table: &Table) -> Statement {
         statement!(
             "SELECT attname, format_type(atttypid, atttypmod), NULL FROM pg_attribute

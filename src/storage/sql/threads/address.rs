@@ -57,6 +57,12 @@ fn live_column(schema: &SchemaInfo) -> Option<&'static str> {
     ["live_key", "live_address"].into_iter().find(|name| schema.threads.has(name))
 }
 
+/// A condition that the row of a thread meets until it is retired, in a table that has live keys.
+pub fn is_live(schema: &SchemaInfo) -> String {
+    let unretired = if schema.threads.has("retired_at") { "AND retired_at IS NULL" } else { "" };
+    format!("{} IS NOT NULL {unretired}", live_column(schema).unwrap_or("NULL"))
+}
+
 /// The address of the unnamed agent's thread, whose key has all of it but the participant's type.
 async fn address_by_type(
     session: &mut dyn SqlSession,
@@ -136,7 +142,7 @@ impl<'a> Address<'a> {
         Ok(found.map(|address| Self::new(schema, address)).transpose()?)
     }
 
-    fn new(schema: &'a SchemaInfo, address: key::Address) -> Result<Self> {
+    pub fn new(schema: &'a SchemaInfo, address: key::Address) -> Result<Self> {
         for (columns, table) in [(&schema.threads, &schema.tables.threads), (&schema.messages, &schema.tables.messages)]
         {
             if !columns.exist() {
@@ -167,6 +173,11 @@ impl<'a> Address<'a> {
 
     fn live_column(&self) -> Option<&'static str> {
         live_column(self.schema)
+    }
+
+    /// `None` if the table has no column for it.
+    pub fn live_key(&self) -> Option<String> {
+        self.live_column().map(|_| self.owner.live_key())
     }
 
     fn can_retire(&self) -> bool {

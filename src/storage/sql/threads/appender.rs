@@ -3,6 +3,8 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::address::Address;
+use super::end::{LastRow, ThreadEnd};
 use super::message::{self, Encoded};
 use super::php_view::{self, items, member};
 use crate::json::{self, Fields, Text};
@@ -71,8 +73,7 @@ impl FromRow for Revisable {
 pub struct Appender<'a> {
     schema: &'a SchemaInfo,
     thread_id: i64,
-    last_position: i64,
-    last_kind: String,
+    last: LastRow,
     /// The last assistant row, and its approval request if it has one.
     step: Option<Revisable>,
     request: Option<Revisable>,
@@ -82,17 +83,24 @@ pub struct Appender<'a> {
 
 impl<'a> Appender<'a> {
     /// `step` selects a position and a payload.
-    pub fn new(schema: &'a SchemaInfo, thread_id: i64, (last_position, last_kind): (i64, &str), step: Rows) -> Self {
-        Self {
-            schema,
-            thread_id,
-            last_position,
-            last_kind: last_kind.to_owned(),
-            step: step.first(),
-            request: None,
-            rows: Vec::new(),
-            updates: Vec::new(),
-        }
+    pub fn new(schema: &'a SchemaInfo, thread_id: i64, last: LastRow, step: Rows) -> Self {
+        Self { schema, thread_id, last, step: step.first(), request: None, rows: Vec::new(), updates: Vec::new() }
+    }
+
+    pub fn after(schema: &'a SchemaInfo, thread_id: i64, last: &LastRow, step: Option<&(i64, String)>) -> Self {
+        let step = step.map(|(position, payload)| Revisable {
+            position: *position,
+            payload: Fields::of(Some(payload)),
+            revised: false,
+        });
+        Self { step, ..Self::new(schema, thread_id, last.clone(), Rows::default()) }
+    }
+
+    /// How the thread ends, with the rows that have been pushed. `None` if there are none, or it has no live key.
+    pub fn end(&self, address: &Address) -> Option<ThreadEnd> {
+        let live_key = address.live_key().filter(|_| !self.rows.is_empty())?;
+        let step = self.step.as_ref().map(|step| (step.position, step.payload.to_string()));
+        Some(ThreadEnd { live_key, thread_id: self.thread_id, last: self.last.clone(), step })
     }
 
     /// Selects candidates for `with_request`, if the step has asked for approval. They come in any order,
@@ -124,24 +132,24 @@ impl<'a> Appender<'a> {
             (row.kind.as_str(), Fields::of(Some(row.payload.get())))
         } else {
             let step = self.step.as_ref().map(|step| &step.payload);
-            let Encoded { kind, payload } = message::encode(json, step, &self.last_kind);
+            let Encoded { kind, payload } = message::encode(json, step, &self.last.kind);
             (kind, payload)
         };
         let run_id = check_run_id(self.schema, entry.run_id.and_then(Text::from_raw).as_ref())?;
-        self.last_position = entry.position().max(self.last_position + 1);
+        let position = entry.position().max(self.last.position + 1);
         let stamp = self.schema.times.messages.stamp(entry.time().unwrap_or_else(|| self.schema.clock.now()));
         let mut row = vec![
             self.thread_id.into(),
-            self.last_position.into(),
+            position.into(),
             kind.into(),
             entry.row.as_ref().map_or_else(|| payload.to_string(), |row| row.payload.get().to_owned()).into(),
             stamp.as_str().into(),
-            stamp.into(),
+            stamp.as_str().into(),
         ];
-        row.extend(self.schema.has_run_ids().then(|| run_id.into()));
+        row.extend(self.schema.has_run_ids().then(|| run_id.as_deref().into()));
         row.extend(self.schema.has_marks().then(|| i64::from(entry.is_marked()).into()));
         self.rows.push(row);
-        kind.clone_into(&mut self.last_kind);
+        self.last = LastRow { position, stamp, run_id, kind: kind.to_owned() };
         // A row that was copied whole came with PHP's view of the earlier ones already revised.
         self.follow_step(kind, payload, entry.row.is_none().then_some(json));
         Ok(())
@@ -149,7 +157,7 @@ impl<'a> Appender<'a> {
 
     /// Notes the last row's part in its step, and revises PHP's view of that step for a new `message`.
     fn follow_step(&mut self, kind: &str, payload: Fields, message: Option<&str>) {
-        let position = self.last_position;
+        let position = self.last.position;
         if kind == "assistant" {
             self.finish_step();
             self.step = Some(Revisable { position, payload, revised: false });
@@ -178,38 +186,23 @@ impl<'a> Appender<'a> {
 
     /// The payload of the first row to be inserted.
     pub fn first_payload(&self) -> Option<String> {
-        if let Parameter::Text(payload) = &self.rows.first()?[3] { Some(payload.clone()) } else { None }
+        self.rows.first().map(|row| payload_of(row).to_owned())
     }
 
-    pub fn into_statements(mut self) -> Vec<Statement> {
+    pub fn last_payload(&self) -> Option<String> {
+        self.rows.last().map(|row| payload_of(row).to_owned())
+    }
+
+    /// The rows for `insert_rows`, and the changes to earlier rows.
+    pub fn into_writes(mut self) -> (Vec<Vec<Parameter>>, Vec<Statement>) {
         self.finish_step();
-        let table = &self.schema.tables.messages;
-        let (mut later_columns, mut later_marks) = (String::new(), String::new());
-        for column in ["run_id", "harness_written"].into_iter().filter(|column| self.schema.messages.has(column)) {
-            later_columns.extend([", ", column]);
-            later_marks.push_str(", ?");
-        }
-        let time = self.schema.times.messages.mark();
-        let marks = &format!("(?, ?, ?, ?, {time}, {time}{later_marks})");
-        let mut inserts: Vec<Statement> = Vec::new();
-        let (mut rows, mut bytes) = (0, 0);
-        for row in self.rows {
-            let size = if let Parameter::Text(payload) = &row[3] { payload.len() } else { 0 };
-            rows += 1;
-            bytes += size;
-            if let Some(insert) = inserts.last_mut().filter(|_| rows <= ROWS_PER_INSERT && bytes <= BYTES_PER_INSERT) {
-                insert.sql.extend([", ", marks]);
-                insert.parameters.extend(row);
-            } else {
-                (rows, bytes) = (1, size);
-                let sql = format!(
-                    "INSERT INTO {table} (thread_id, `position`, type, payload, created_at, updated_at{later_columns}) VALUES {marks}"
-                );
-                inserts.push(Statement { sql, parameters: row });
-            }
-        }
-        inserts.extend(self.updates);
-        inserts
+        (self.rows, self.updates)
+    }
+
+    pub fn into_statements(self) -> Vec<Statement> {
+        let schema = self.schema;
+        let (rows, updates) = self.into_writes();
+        insert_rows(schema, rows).into_iter().chain(updates).collect()
     }
 
     fn finish_step(&mut self) {
@@ -224,6 +217,39 @@ impl<'a> Appender<'a> {
             self.updates.push(update);
         }
     }
+}
+
+fn payload_of(row: &[Parameter]) -> &str {
+    if let Parameter::Text(payload) = &row[3] { payload } else { "" }
+}
+
+pub fn insert_rows(schema: &SchemaInfo, new_rows: impl IntoIterator<Item = Vec<Parameter>>) -> Vec<Statement> {
+    let table = &schema.tables.messages;
+    let (mut later_columns, mut later_marks) = (String::new(), String::new());
+    for column in ["run_id", "harness_written"].into_iter().filter(|column| schema.messages.has(column)) {
+        later_columns.extend([", ", column]);
+        later_marks.push_str(", ?");
+    }
+    let time = schema.times.messages.mark();
+    let marks = &format!("(?, ?, ?, ?, {time}, {time}{later_marks})");
+    let mut inserts: Vec<Statement> = Vec::new();
+    let (mut rows, mut bytes) = (0, 0);
+    for row in new_rows {
+        let size = payload_of(&row).len();
+        rows += 1;
+        bytes += size;
+        if let Some(insert) = inserts.last_mut().filter(|_| rows <= ROWS_PER_INSERT && bytes <= BYTES_PER_INSERT) {
+            insert.sql.extend([", ", marks]);
+            insert.parameters.extend(row);
+        } else {
+            (rows, bytes) = (1, size);
+            let sql = format!(
+                "INSERT INTO {table} (thread_id, `position`, type, payload, created_at, updated_at{later_columns}) VALUES {marks}"
+            );
+            inserts.push(Statement { sql, parameters: row });
+        }
+    }
+    inserts
 }
 
 /// The run id as its column takes it.

@@ -2,11 +2,12 @@
 
 use super::address::Address;
 use super::appender::{Appender, check_run_id, evidence_of_insert};
+use super::end::{LastRow, ThreadEnd};
 use super::entries::{self, Entries};
 use super::message;
 use super::read::{follow_with_rows, operation};
-use crate::json::{self, Text};
-use crate::rules::thread::{Cut, Medium, NewEntry, Operation, Transcript};
+use crate::json;
+use crate::rules::thread::{Cut, Medium, Operation, Transcript};
 use crate::rules::{Answer, Answers, Request};
 use crate::storage::server::backend::{EditAttempt, EditOutcome, ServerKey};
 use crate::storage::server::failure::Attempt;
@@ -14,7 +15,8 @@ use crate::storage::server::token::LockToken;
 use crate::storage::sql::documents::{self, StateRow};
 use crate::storage::sql::edit_lock::LockedEdit;
 use crate::storage::sql::locks;
-use crate::storage::sql::rows::{FromRow, Row, Rows};
+use crate::storage::sql::predicted::{self, Prediction};
+use crate::storage::sql::rows::Rows;
 use crate::storage::sql::schema::SchemaInfo;
 use crate::storage::sql::session::{Commit, Evidence, SqlSession, each};
 use crate::storage::sql::statement::Statement;
@@ -24,7 +26,9 @@ use crate::{Error, Result};
 pub async fn edit(session: &mut dyn SqlSession, schema: &SchemaInfo, attempt: &EditAttempt) -> Attempt<EditOutcome> {
     let (key, batch) = (&attempt.key, attempt.edits.close());
     let known = Address::of(session, schema, key).await?;
-    if let Some(address) = &known {
+    // The caller of such an append has seen an empty thread, which most likely has no row yet.
+    let expects_no_thread = matches!(operation(&batch[0]), Operation::Record { if_last: Some(id), .. } if id.is(""));
+    if let Some(address) = known.as_ref().filter(|_| !expects_no_thread) {
         let mut reads = Edit::reads(schema, address, batch);
         reads.push(StateRow::select(schema, &key.text));
         let mut found = session.begin(reads).await?;
@@ -32,9 +36,11 @@ pub async fn edit(session: &mut dyn SqlSession, schema: &SchemaInfo, attempt: &E
         let mut edit = Edit::new(session, schema, address, found).await?;
         if edit.thread_id.is_some() && !has_document {
             let answers = edit.apply(session, batch).await?;
+            let end = edit.end();
             let (writes, evidence) = edit.finish(session).await?;
             let fences = locks::fences(schema, &attempt.fences);
             session.commit(Commit { writes, fences, release: None, evidence }).await?;
+            remember(schema, key, end);
             return Ok(EditOutcome::Done(answers));
         }
         session.roll_back().await?;
@@ -60,10 +66,20 @@ pub async fn edit(session: &mut dyn SqlSession, schema: &SchemaInfo, attempt: &E
         edit.adopt(session, document).await?;
     }
     let answers = edit.apply(session, batch).await?;
+    let end = edit.end();
     let (mut writes, evidence) = edit.finish(session).await?;
     writes.extend(stored.map(|_| documents::delete(schema, &key.text)));
-    let is_committed = locked.commit(session, writes, evidence).await?;
-    Ok(if is_committed { EditOutcome::Done(answers) } else { EditOutcome::LockExpired })
+    if !locked.commit(session, writes, evidence).await? {
+        return Ok(EditOutcome::LockExpired);
+    }
+    remember(schema, key, end);
+    Ok(EditOutcome::Done(answers))
+}
+
+fn remember(schema: &SchemaInfo, key: &ServerKey, end: Option<ThreadEnd>) {
+    if let Some(end) = end {
+        predicted::remember(schema, key, Prediction::Thread(end));
+    }
 }
 
 /// Clears the key's thread, if it has one.
@@ -77,31 +93,6 @@ pub async fn forget(
     let [found] = each(session.begin(vec![address.find(schema.dialect.for_update())]).await?);
     let writes = address.thread_id(found)?.map(|id| address.clear(id)).unwrap_or_default();
     session.commit(Commit { writes, fences: locks::fences(schema, fences), ..Commit::default() }).await
-}
-
-/// What identifies a thread's last row.
-struct LastRow {
-    position: i64,
-    stamp: String,
-    run_id: Option<String>,
-    kind: String,
-}
-
-impl FromRow for LastRow {
-    fn from_row(row: &mut Row) -> Self {
-        Self { position: row.number().unwrap_or(0), stamp: row.text(), run_id: row.optional_text(), kind: row.text() }
-    }
-}
-
-impl LastRow {
-    /// The rules need an entry's id and not its message, which is left empty.
-    fn as_entry(&self, schema: &SchemaInfo) -> String {
-        let (run_id, recorded_at) = (self.run_id.as_deref().map(Text::new), &entries::recorded_at(schema, &self.stamp));
-        let (position, mut entry) = (self.position.unsigned_abs(), String::new());
-        NewEntry { position, message: &["{}"], run_id: run_id.as_ref(), recorded_at, marked: false, row: None }
-            .render(&mut entry);
-        entry
-    }
 }
 
 /// A batch's progress, inside its transaction.
@@ -159,7 +150,7 @@ impl<'a> Edit<'a> {
     /// Takes the results of `reads`.
     fn follow(&mut self, [thread, last_row, step]: [Rows; 3]) -> Result<()> {
         let last_row: Option<LastRow> = last_row.first();
-        let last = last_row.as_ref().map_or((0, ""), |row| (row.position, &row.kind));
+        let last = last_row.clone().unwrap_or_default();
         self.thread_id = self.address.thread_id(thread)?;
         self.appender = self.thread_id.map(|id| Appender::new(self.schema, id, last, step));
         self.last_entry = last_row.filter(|_| self.thread_id.is_some()).map(|row| row.as_entry(self.schema));
@@ -190,9 +181,7 @@ impl<'a> Edit<'a> {
         if operation.can_start_thread() {
             self.create(session).await?;
         }
-        // An entry's time can be part of its id, so the answer gives the time that a later read will.
-        let times = &self.schema.times.messages;
-        let now = times.parse(&times.stamp(self.schema.clock.now()))?;
+        let now = entries::now(self.schema)?;
         let mut continuation = Transcript::following(0, self.last_entry.as_deref());
         continuation.medium = if self.schema.has_run_ids() { Medium::Rows } else { Medium::RowsWithoutRunIds };
         if let Operation::Truncate(cut) = operation
@@ -225,7 +214,7 @@ impl<'a> Edit<'a> {
         let thread_id = self.create(session).await?;
         let whole = follow_with_rows(session, self.schema, self.address, document, true).await?;
         session.one(self.address.delete_messages(thread_id)).await?;
-        self.appender = Some(Appender::new(self.schema, thread_id, (0, ""), Rows::default()));
+        self.appender = Some(Appender::new(self.schema, thread_id, LastRow::default(), Rows::default()));
         Ok(self.append(&whole)?)
     }
 
@@ -255,6 +244,11 @@ impl<'a> Edit<'a> {
         let found = session.run(&statements).await?.split_off(writes);
         *self = Self::new(session, self.schema, self.address, found).await?;
         Ok(())
+    }
+
+    /// How the thread will end once this is committed, on a database where that is of use.
+    fn end(&self) -> Option<ThreadEnd> {
+        self.appender.as_ref().filter(|_| self.schema.dialect.has_predicted_commits())?.end(self.address)
     }
 
     /// The writes that are left for the commit. Where a commit needs evidence, the rows are inserted first,

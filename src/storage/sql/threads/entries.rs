@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 
+use super::end::LastRow;
 use super::message;
 use crate::json::{Fields, Text};
 use crate::rules::thread::NewEntry;
 use crate::storage::sql::rows::Cells;
 use crate::storage::sql::schema::SchemaInfo;
+use crate::time::Millis;
 use crate::{Result, time};
 
 /// The marks with which PHP names a step, each as `{"position": n}`.
@@ -18,15 +20,20 @@ pub struct Entries<'a> {
     /// Added to every position.
     shift: u64,
     entry: String,
-    /// The last row's time, as stored and as answered. Neighbours mostly share one.
-    stamp: String,
+    last: LastRow,
+    /// The last row's time, as answered. Neighbours mostly share one.
     recorded_at: String,
 }
 
 impl<'a> Entries<'a> {
     pub fn new(schema: &'a SchemaInfo, with_rows: bool, shift: u64) -> Self {
-        let [entry, stamp, recorded_at] = Default::default();
-        Self { schema, with_rows, shift, entry, stamp, recorded_at }
+        let (entry, last, recorded_at) = Default::default();
+        Self { schema, with_rows, shift, entry, last, recorded_at }
+    }
+
+    /// `None` if there was no row.
+    pub fn into_last_row(self) -> Option<LastRow> {
+        (!self.entry.is_empty()).then_some(self.last)
     }
 
     /// What `render` takes.
@@ -44,9 +51,14 @@ impl<'a> Entries<'a> {
     pub fn render(&mut self, cells: &Cells) -> Result<&str> {
         let [position, stamp, kind, payload, marked] =
             [0, 1, 3, 4, 5].map(|column| cells[column].as_deref().unwrap_or_default());
-        if stamp != self.stamp {
-            stamp.clone_into(&mut self.stamp);
+        if stamp != self.last.stamp {
+            stamp.clone_into(&mut self.last.stamp);
             self.recorded_at = recorded_at(self.schema, stamp);
+        }
+        self.last.position = position.parse().unwrap_or(0);
+        kind.clone_into(&mut self.last.kind);
+        if self.last.run_id.as_deref() != cells[2].as_deref() {
+            self.last.run_id = cells[2].as_deref().map(str::to_owned);
         }
         let (position, run_id) = (position.parse().unwrap_or(0) + self.shift, cells[2].as_deref().map(Text::new));
         let payload = shift_marks(payload, self.shift);
@@ -64,6 +76,12 @@ impl<'a> Entries<'a> {
 /// A row's time as its entry gives it.
 pub fn recorded_at(schema: &SchemaInfo, stamp: &str) -> String {
     schema.times.messages.parse(stamp).map(time::iso).unwrap_or_default()
+}
+
+/// An entry's time can be part of its id, so an append answers with the time that a later read will give.
+pub fn now(schema: &SchemaInfo) -> Result<Millis> {
+    let times = &schema.times.messages;
+    times.parse(&times.stamp(schema.clock.now()))
 }
 
 fn shift_marks(payload: &str, shift: u64) -> Cow<'_, str> {

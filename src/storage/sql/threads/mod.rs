@@ -4,12 +4,15 @@
 mod address;
 mod appender;
 mod edit;
+mod end;
 mod entries;
 mod message;
 mod php_view;
 mod read;
 
-pub use address::{address_columns, column_text, conditions_for_participant};
+pub use address::{address_columns, column_text, conditions_for_participant, is_live};
+pub use appender::insert_rows;
 pub use edit::{edit, forget};
+pub use end::{Append, ThreadEnd, is_predictable, plan_append};
 pub use entries::Entries;
 pub use read::{has_rows, read};

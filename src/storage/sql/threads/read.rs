@@ -1,12 +1,14 @@
 //! Reading a thread from its rows, its document, or both.
 
 use super::address::Address;
+use super::end::ThreadEnd;
 use super::entries::Entries;
 use crate::rules::thread::{Operation, Page, Transcript};
 use crate::rules::{self, Answer, Request};
 use crate::storage::server::backend::ServerKey;
 use crate::storage::server::failure::Attempt;
 use crate::storage::sql::documents::{self, StateRow};
+use crate::storage::sql::predicted::{self, Prediction};
 use crate::storage::sql::rows::{Cells, Rows, Scan, Visit};
 use crate::storage::sql::schema::SchemaInfo;
 use crate::storage::sql::session::{SqlSession, each};
@@ -69,6 +71,7 @@ async fn read_both(
     operation: &Operation,
 ) -> Attempt<(Option<Transcript>, Option<Answer>)> {
     let first = [StateRow::select(schema, &key.text), address.find("")];
+    let mut last_row = None;
     let ([document, thread, _], answer) = if let Operation::Messages(page) = operation {
         let mut entries = Entries::new(schema, page.with_rows.unwrap_or(false), 0);
         let (mut pages, mut outcome) = (page.start_answer(), Ok(()));
@@ -79,13 +82,18 @@ async fn read_both(
         };
         let found =
             select_by_index(session, schema, first, select_page(schema, address, page), Some(&mut visit)).await?;
+        last_row = entries.into_last_row().filter(|_| page.limit.is_none());
         (found, outcome.map(|()| pages.finish()).map_err(|error| key.blame(error)))
     } else {
         let [document, thread, count] =
             select_by_index(session, schema, first, address.messages("COUNT(*)"), None).await?;
         ([document, thread, Rows::default()], Ok(Answer::json(count.first::<i64>().unwrap_or(0))))
     };
-    Ok((document_in(document, schema, key)?, address.thread_id(thread)?.map(|_| answer).transpose()?))
+    let thread_id = address.thread_id(thread)?;
+    if let Some(((thread_id, last), live_key)) = thread_id.zip(last_row).zip(address.live_key()) {
+        predicted::remember(schema, key, Prediction::Thread(ThreadEnd { live_key, thread_id, last, step: None }));
+    }
+    Ok((document_in(document, schema, key)?, thread_id.map(|_| answer).transpose()?))
 }
 
 /// The thread that a `StateRow::select` found, if it found a live one.

@@ -1,0 +1,135 @@
+//! Gathers the predicted edits that are waiting, and commits them together.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::change::{self, Change};
+use super::{Prediction, request};
+use crate::rules::Answers;
+use crate::storage::server::backend::{EditAttempt, NETWORK};
+use crate::storage::server::failure::{Attempt, Failure};
+use crate::storage::sql::network::{NetworkSession, Pool, Purpose};
+use crate::storage::sql::schema::SchemaInfo;
+use crate::storage::sql::schema_cache::SchemaCache;
+use crate::storage::sql::session::SqlSession;
+
+/// With more, each group would be smaller. With one, a write would wait out the round trip of the one before it.
+const GROUPS_AT_ONCE: usize = 2;
+
+const MAX_MEMBERS: usize = 100;
+
+/// The server cannot be asked about a transaction whose id was in the lost answer, so a write that has not arrived is
+/// waited out. This keeps that wait short. A write that arrives later is refused, and made again in the usual way.
+const WRITE_WINDOW: Duration = Duration::from_secs(1);
+
+/// `None` means that nothing was written, and that the edit is to be made in the usual way.
+type Outcome = Attempt<Option<Answers>>;
+
+struct Member {
+    attempt: EditAttempt,
+    prediction: Prediction,
+    reply: oneshot::Sender<Outcome>,
+}
+
+pub struct Groups {
+    pool: Arc<Pool>,
+    schema: Arc<SchemaCache>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: VecDeque<Member>,
+    running: usize,
+}
+
+impl Groups {
+    pub fn new(pool: Arc<Pool>, schema: Arc<SchemaCache>) -> Arc<Self> {
+        Arc::new(Self { pool, schema, state: Mutex::default() })
+    }
+
+    pub async fn try_edit(self: &Arc<Self>, attempt: &EditAttempt) -> Outcome {
+        let Some(prediction) = super::take(&attempt.key) else { return Ok(None) };
+        if attempt.own_lock.is_none() || !change::is_predictable(attempt.edits.close()) {
+            return Ok(None);
+        }
+        let (reply, replied) = oneshot::channel();
+        {
+            let mut state = self.state.lock();
+            state.waiting.push_back(Member { attempt: attempt.clone(), prediction, reply });
+            if state.running < GROUPS_AT_ONCE {
+                state.running += 1;
+                NETWORK.spawn(self.clone().commit_while_any());
+            }
+        }
+        replied.await.expect("a group answers each of its members")
+    }
+
+    async fn commit_while_any(self: Arc<Self>) {
+        while self.keeps_running() {
+            if let Err(failure) = self.commit_next().await {
+                // The server is out of reach, for those who came later too.
+                for member in self.state.lock().waiting.drain(..) {
+                    _ = member.reply.send(Err(failure.clone()));
+                }
+            }
+        }
+    }
+
+    fn keeps_running(&self) -> bool {
+        let mut state = self.state.lock();
+        let has_work = !state.waiting.is_empty();
+        if !has_work {
+            state.running -= 1;
+        }
+        has_work
+    }
+
+    /// The members are chosen last, so that those who come while a connection is awaited are among them.
+    async fn commit_next(&self) -> Attempt<()> {
+        let mut session = NetworkSession::open(&self.pool, Purpose::Work).await?.with_write_window(WRITE_WINDOW);
+        let schema = self.schema.get(&mut session, Purpose::Work).await?;
+        let members: Vec<_> = {
+            let waiting = &mut self.state.lock().waiting;
+            waiting.drain(..waiting.len().min(MAX_MEMBERS)).collect()
+        };
+        if matches!(commit(&mut session, &schema, members).await, Err(Failure::Interrupted(_))) {
+            self.schema.distrust();
+        }
+        session.finish().await;
+        Ok(())
+    }
+}
+
+/// Answers every member.
+async fn commit(session: &mut NetworkSession, schema: &SchemaInfo, members: Vec<Member>) -> Attempt<()> {
+    let (mut changes, mut replies) = (Vec::new(), Vec::new());
+    for Member { attempt, prediction, reply } in members {
+        if let Some((change, answers)) = Change::plan(schema, &attempt, prediction) {
+            changes.push((attempt, change));
+            replies.push((reply, answers));
+        } else {
+            _ = reply.send(Ok(None));
+        }
+    }
+    if changes.is_empty() {
+        return Ok(());
+    }
+
+    let outcome = session.commit(request::commit(schema, &changes)).await;
+    for ((attempt, change), (reply, answers)) in changes.into_iter().zip(replies) {
+        _ = reply.send(match &outcome {
+            Ok(()) => {
+                super::remember(schema, &attempt.key, change.into_prediction());
+                Ok(Some(answers))
+            }
+            Err(Failure::Final(_) | Failure::Deadlock(_)) => Ok(None),
+            Err(failure) => Err(failure.clone()),
+        });
+    }
+    outcome
+}

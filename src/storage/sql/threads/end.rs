@@ -1,0 +1,103 @@
+//! The end of a thread, which is all that an append depends on, and an append that is planned from it.
+
+use super::address::Address;
+use super::appender::{Appender, check_run_id};
+use super::entries;
+use super::message;
+use crate::json::Text;
+use crate::rules::thread::{Medium, NewEntry, Operation, Transcript};
+use crate::rules::{self, Answer, Request};
+use crate::storage::server::backend::ServerKey;
+use crate::storage::sql::rows::{FromRow, Row};
+use crate::storage::sql::schema::SchemaInfo;
+use crate::storage::sql::statement::Parameter;
+
+/// A larger append would hold up the others of its group, and gains little from a round trip less.
+const MAX_PREDICTED_BYTES: usize = 64 << 10;
+const MAX_PREDICTED_MESSAGES: usize = 16;
+
+/// What identifies a thread's last row.
+#[derive(Debug, Clone, Default)]
+pub struct LastRow {
+    pub position: i64,
+    pub stamp: String,
+    pub run_id: Option<String>,
+    pub kind: String,
+}
+
+impl FromRow for LastRow {
+    fn from_row(row: &mut Row) -> Self {
+        Self { position: row.number().unwrap_or(0), stamp: row.text(), run_id: row.optional_text(), kind: row.text() }
+    }
+}
+
+impl LastRow {
+    /// The rules need an entry's id and not its message, which is left empty.
+    pub fn as_entry(&self, schema: &SchemaInfo) -> String {
+        let (run_id, recorded_at) = (self.run_id.as_deref().map(Text::new), &entries::recorded_at(schema, &self.stamp));
+        let (position, mut entry) = (self.position.unsigned_abs(), String::new());
+        NewEntry { position, message: &["{}"], run_id: run_id.as_ref(), recorded_at, marked: false, row: None }
+            .render(&mut entry);
+        entry
+    }
+}
+
+pub struct ThreadEnd {
+    /// Two participants can have one key, and this tells their threads apart.
+    pub live_key: String,
+    pub thread_id: i64,
+    pub last: LastRow,
+    /// The position and payload of the last assistant row, if they are known.
+    pub step: Option<(i64, String)>,
+}
+
+pub struct Append {
+    pub key: String,
+    pub before: ThreadEnd,
+    pub rows: Vec<Vec<Parameter>>,
+    pub last_payload: String,
+    pub after: ThreadEnd,
+}
+
+pub fn is_predictable(batch: &[Request]) -> bool {
+    let [Request { operation: rules::Operation::Thread(operation), .. }] = batch else { return false };
+    let Operation::Record { messages, run_id: Some(_), if_last: Some(_), is_sole_writer: Some(true), .. } = operation
+    else {
+        return false;
+    };
+    let bytes: usize = messages.iter().map(|message| message.get().len()).sum();
+    messages.len() <= MAX_PREDICTED_MESSAGES && bytes <= MAX_PREDICTED_BYTES
+}
+
+/// `None` if the append needs more than `before` has, or would do more than insert rows.
+pub fn plan_append(
+    schema: &SchemaInfo,
+    key: &ServerKey,
+    batch: &[Request],
+    before: ThreadEnd,
+) -> Option<(Append, Answer)> {
+    let [Request { operation: rules::Operation::Thread(operation), .. }] = batch else { return None };
+    let Operation::Record { messages, run_id, .. } = operation else { return None };
+    let address = Address::new(schema, key.address.clone()?).ok()?;
+    if address.live_key()? != before.live_key {
+        return None;
+    }
+    check_run_id(schema, run_id.as_ref()).ok()??;
+
+    let needs_step = messages.iter().any(|message| message::needs_step(message.get()));
+    let step = if needs_step { Some(before.step.as_ref()?) } else { None };
+    let mut appender = Appender::after(schema, before.thread_id, &before.last, step);
+    if appender.select_request().is_some() {
+        return None;
+    }
+
+    let mut continuation = Transcript::following(0, Some(&before.last.as_entry(schema)));
+    continuation.medium = Medium::Rows;
+    let answer = operation.apply(&mut continuation, entries::now(schema).ok()?).ok()?;
+    continuation.entries().try_for_each(|entry| appender.push(entry)).ok()?;
+
+    let after = appender.end(&address)?;
+    let last_payload = appender.last_payload()?;
+    let (rows, updates) = appender.into_writes();
+    updates.is_empty().then(|| (Append { key: key.text.clone(), before, rows, last_payload, after }, answer))
+}
