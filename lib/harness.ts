@@ -1,5 +1,6 @@
 import { checkAddressLimit, StoreAddressIndex } from './address-index/store-address-index.js';
 import { eraseShared, ParticipantData, type EraseOptions, type EraseReport } from './admin/erase.js';
+import { pruneSessions, type PruneOptions, type PruneReport } from './admin/prune.js';
 import {
   listApprovals,
   listSessions,
@@ -144,6 +145,11 @@ export class PrismHarness {
   /** A page of the calls that wait for a person, in any session. A subagent's come with the subagent's session. */
   async pendingApprovals(options: ApprovalsOptions = {}): Promise<ApprovalsPage> {
     return listApprovals(this.#slots(), (address) => this.sessionAt(address), options);
+  }
+
+  /** Removes the sessions that have been unused for `idleSeconds` and have no unfinished work, and expired values. */
+  async prune(options: PruneOptions): Promise<PruneReport> {
+    return pruneSessions(this.#slots(), options);
   }
 
   /** The session at a stored address. @internal */

@@ -69,6 +69,7 @@ export type {
   SessionsOptions,
   SessionsPage,
 } from './admin/session-pages.js';
+export type { PruneOptions, PruneReport } from './admin/prune.js';
 export type { RecoverOptions, RecoverReport } from './agent/recover.js';
 export type { Progress } from './admin/progress.js';
 export type { SessionStatus } from './session/status.js';

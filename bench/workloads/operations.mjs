@@ -11,6 +11,7 @@ import { SQLITE, SYNCED, threadStores } from '../support/stores.mjs';
 import { grouped } from '../support/table.mjs';
 
 const COMMAND = fileURLToPath(new URL('../../dist/cli.js', import.meta.url));
+const SEEDER = fileURLToPath(new URL('../probes/seed-sessions.mjs', import.meta.url));
 const LOCAL = { ...SYNCED, ...SQLITE };
 
 const isSqlite = ({ options }) => options.kind === 'sqlite';
@@ -86,6 +87,23 @@ const erase = {
   },
 };
 
+/** `read` gives a page of `length` items. A store this large is seeded by SQL, so only SQLite is measured. */
+const page = (name, length, read) => (count) => ({
+  name: `${name}, among ${grouped(count)} sessions`,
+  variants: SQLITE,
+  steps: 5,
+  async prepare({ api, store, directory, check }) {
+    await store.get('creates the tables');
+    await promisify(execFile)(process.execPath, [SEEDER, join(directory, 'harness.sqlite'), String(count)]);
+    const harness = new api.PrismHarness({ drivers: { default: () => store } });
+    check((items) => assert.equal(items.length, length));
+    return () => read(harness);
+  },
+});
+
+const firstPage = page('a page of 100', 100, async (harness) => (await harness.sessions()).sessions);
+const inbox = page('all 50 approvals', 50, async (harness) => (await harness.pendingApprovals()).approvals);
+
 /** `run` gets the trial, the number of sessions, and a way to start the command on their store. */
 const command = (verb, run) => (count) => ({
   name: `prism-harness ${verb}, ${grouped(count)} sessions`,
@@ -139,6 +157,8 @@ export const operationWorkloads = [
   wakeUp,
   scopes,
   erase,
+  ...[1000, 100_000].map(firstPage),
+  ...[1000, 100_000].map(inbox),
   ...[1000, 10_000].map(sessions),
   ...[1000, 10_000].map(copyToSqlite),
 ].map((workload) => ({ ...workload, alone: true }));

@@ -261,8 +261,9 @@ export async function eraseShared(durable: SessionStore, address: Address, key: 
 /**
  * The data goes first, so that an erase that is cut short can still find the rest. A write may slip in before the
  * entry goes, and see that entry, so the data goes again afterwards. A later write records the address anew.
+ * @internal
  */
-async function purgeIndexed(durable: SessionStore, address: Address, purge: () => Promise<void>): Promise<void> {
+export async function purgeIndexed(durable: SessionStore, address: Address, purge: () => Promise<void>): Promise<void> {
   await purge();
   for (const index of everyIndexStorageOf(durable)) await index.remove(address);
   await purge();

@@ -81,6 +81,13 @@ export class RawStore {
     await this.engine.editThread(thread, { import: { entries: JSON.parse(entries) as JsonObject[] } });
   }
 
+  /** Removes these keys, and the thread rows at the address. The caller holds the keys' locks. */
+  async remove(keys: string[], address: Address | null): Promise<void> {
+    // A purge on files reads the whole directory for drafts, which is too much to do for each of many sessions.
+    if (address !== null && !this.#native?.capabilities.isDirectory) return this.engine.purge(keys, address);
+    for (const key of keys) await this.store.forget(key);
+  }
+
   /** Whatever writes or takes a lock goes inside this, so that the command can do it as the store's own user. */
   writing<T>(work: () => Promise<T>): Promise<T> {
     return work();

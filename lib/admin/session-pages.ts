@@ -117,10 +117,11 @@ export async function listApprovals(
   if (parent && options.participant) throw HarnessError.invalidArgument('give a session or a participant, not both');
   const { limit, query, cursor } = checkPageOptions({ ...options, participant: (parent ?? options).participant });
 
+  const outer = parent && { key: parent.key(), address: { ...query.participant!, scope: parent.scope } };
   const approvals: ListedApproval[] = [];
   let { after } = cursor;
   for await (const { summary, waiting } of waitingSessions(slots, query)) {
-    if (parent && !isWithin(parent, summary)) continue;
+    if (outer && !isWithin(outer, summary)) continue;
     const { key } = summary;
     const session = tryToOpen(summary, open);
     const ids = cursor.given?.key === key ? [...cursor.given.ids] : [];
@@ -134,16 +135,16 @@ export async function listApprovals(
   return { approvals, cursor: null };
 }
 
-/** Each session in which calls wait for a person, with those calls. @internal */
+/** Each session in which calls wait for a person, with those calls, and each damaged one that may have some. @internal */
 export async function* waitingSessions(
   slots: Slots,
   query: Query,
 ): AsyncGenerator<{ summary: Summary; waiting: PendingApproval[] }> {
   // A call goes on waiting while someone holds its session's lock, which makes the session `working`.
-  const search: Query = { ...query, statuses: ['waiting', 'working'], selection: 'unfinishedThreads' };
+  const search: Query = { ...query, statuses: ['waiting', 'working', 'damaged'], selection: 'unfinishedThreads' };
   for await (const batch of summariseSessions(slots, search)) {
     const found = await Promise.all(batch.map(async (summary) => ({ summary, waiting: await waitingIn(summary) })));
-    yield* found.filter(({ waiting }) => waiting.length > 0);
+    yield* found.filter(({ summary, waiting }) => waiting.length > 0 || summary.status === 'damaged');
   }
 }
 
@@ -165,16 +166,22 @@ export function scopeOf({ key, address }: Pick<Summary, 'key' | 'address'>): str
   return parsed === null || isAmbiguous(parsed.id, parsed.scope) ? null : parsed.scope;
 }
 
-async function waitingIn({ reader }: Summary): Promise<PendingApproval[]> {
+async function waitingIn({ reader, problem }: Summary): Promise<PendingApproval[]> {
+  if (problem !== undefined) return [];
   const { status, runIds } = await reader.readStanding();
   if (status.state !== 'waiting' || (await isAnyCancelled(runIds, reader.readCancels))) return [];
   return status.approvals.map(toApproval);
 }
 
-/** A subagent may run as another agent than its parent, so only the parent's own scope is held to its agent. */
-function isWithin(parent: Session, { address }: Summary): boolean {
-  if (address === null || !isWithinScope(address.scope, parent.scope)) return false;
-  return address.scope !== parent.scope || (address.agent ?? null) === parent.agent;
+/**
+ * Whether `session` is `parent`, or a subagent under it. They must be one participant's.
+ * A subagent may run as another agent than its parent, so its agent is not compared.
+ * @internal
+ */
+export function isWithin(parent: Pick<Summary, 'key' | 'address'>, session: Summary): boolean {
+  if (parent.address === null || session.address === null) return isWithinScope(session.key, parent.key);
+  const [outer, { scope }] = [parent.address.scope, session.address];
+  return scope === outer ? session.key === parent.key : isWithinScope(scope, outer);
 }
 
 function toListedSession(summary: Summary, open: OpenSession): ListedSession {

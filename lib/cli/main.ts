@@ -1,22 +1,29 @@
 #!/usr/bin/env node
 // The `prism-harness` command. It exits with 0 if all is well, 1 for problems or refusals, and 2 for wrong usage.
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { codeOf, messageOf } from '../describe.js';
 import { FileSessionStore } from '../stores/file-session-store.js';
+import { approve, deny } from './verbs/answer.js';
+import { approvals } from './verbs/approvals.js';
+import { cancel } from './verbs/cancel.js';
 import { check } from './verbs/check.js';
 import { copy } from './verbs/copy.js';
 import { erase } from './verbs/erase.js';
 import { DEFAULT_LOCKS } from './default-locks.js';
-import { locationsInEnvironment, looksLikeStore, STORE_VARIABLE } from './location.js';
+import { locationsInEnvironment, STORE_VARIABLE } from './location.js';
 import { closeStores, settingOptions } from './open.js';
+import { KEY_HELP, operandsOf, takesKey } from './operands.js';
 import { printLines, tolerateClosedPipes, warn } from './output/print.js';
+import { prune } from './verbs/prune.js';
 import { requeue } from './verbs/requeue.js';
 import { sessions } from './verbs/sessions.js';
 import { tasks } from './verbs/tasks.js';
 import { thread } from './verbs/thread.js';
 import { Flags, UsageError, type Options, type Verb } from './verb.js';
 
-const VERBS = new Map(Object.entries({ sessions, thread, tasks, requeue, erase, check, copy }));
+const VERBS = new Map(Object.entries({ sessions, thread, tasks, approvals, approve, deny, cancel, requeue, prune, erase, check, copy }));
 
 const COMMON_OPTIONS: Options = {
   json: { type: 'boolean' },
@@ -38,40 +45,38 @@ Exit codes: 0 all is well, 1 problems found or work refused, 2 wrong usage.`;
 /** Each document is wanted for a moment only. */
 const CACHE_BYTES = 4 << 20;
 
-function overview(): string {
-  const lines = [...VERBS].map(([name, { operands, summary }]) => `  ${`${name} ${operands}`.padEnd(28)}${summary}`);
-  return `Usage: prism-harness VERB STORE …\n\n${lines.join('\n')}\n\nEach verb has its own --help. All take:\n${COMMON_HELP}`;
+function version(): string {
+  return (JSON.parse(readFileSync(join(__dirname, '../package.json'), 'utf8')) as { version: string }).version;
 }
 
-function helpFor(name: string, { operands, summary, help }: Verb): string {
+function overview(): string {
+  const lines = [...VERBS].map(([name, { operands, summary }]) => `  ${`${name} ${operands}`.padEnd(28)}${summary}`);
+  return `Usage: prism-harness VERB STORE …\n       prism-harness --version\n\n${lines.join('\n')}\n\nA KEY can also be given as TYPE ID SCOPE. Each verb has its own --help. All take:\n${COMMON_HELP}`;
+}
+
+function helpFor(name: string, verb: Verb): string {
+  const { operands, summary } = verb;
+  const help = takesKey(verb) ? `${KEY_HELP}\n${verb.help}` : verb.help;
   return `Usage: prism-harness ${name} ${operands}\n  ${summary}\n\n${help}\n${COMMON_HELP}`;
 }
 
 async function dispatch([name, ...args]: string[]): Promise<boolean> {
   const print = (text: string): Promise<boolean> => printLines(text.split('\n')).then(() => true);
   if (name === '--help' || name === '-h' || name === 'help') return print(overview());
+  if (name === '--version') return print(version());
   const verb = VERBS.get(name ?? '');
   if (name === undefined || verb === undefined)
     throw new UsageError(`the verb is one of ${[...VERBS.keys()].join(', ')}`);
 
   const { values, positionals } = parseArgs({
     args,
-    options: { ...COMMON_OPTIONS, ...verb.options },
+    options: { ...COMMON_OPTIONS, ...verb.options, ...(takesKey(verb) && { agent: { type: 'string' } }) },
     allowPositionals: true,
   });
-  if (values.help) return print(helpFor(name, verb));
-  return verb.run(operandsOf(name, verb, positionals), new Flags(values));
-}
-
-/** Every verb's first operand is a store, which the environment may supply. */
-function operandsOf(name: string, verb: Verb, given: string[]): [string, ...string[]] {
-  const names = verb.operands.split(' ');
-  const required = names.filter((operand) => !operand.startsWith('[')).length;
-  const lacksStore = given.length < required || (given.length < names.length && !looksLikeStore(given[0] as string));
-  const operands = lacksStore && process.env[STORE_VARIABLE] ? [`env:${STORE_VARIABLE}`, ...given] : given;
-  if (operands.length < required || operands.length > names.length)
-    throw new UsageError(`${name} takes ${verb.operands}; ${STORE_VARIABLE} can stand for ${names[0]}`);
-  return operands as [string, ...string[]];
+  if ('help' in values) return print(helpFor(name, verb));
+  const flags = new Flags(values);
+  const { operands, named } = operandsOf(name, verb, positionals, flags);
+  return verb.run(operands, flags, named);
 }
 
 /** A URL given in the wrong place would come back in the complaint about it. */

@@ -1,5 +1,6 @@
 // Opens the store that a directory or a URL names.
 import { existsSync, statSync } from 'node:fs';
+import type { Slots } from '../admin/session-reader.js';
 import { FileSessionStore } from '../stores/file-session-store.js';
 import { DatabaseSessionStore, RedisSessionStore } from '../stores/server-stores.js';
 import { kindOf, resolveLocation, sqliteFileOf } from './location.js';
@@ -87,6 +88,11 @@ export function openSlots(location: string, flags: Flags): { durable: OpenStore;
   const durable = openStore(location, flags);
   const ephemeral = openEphemeral(durable, flags);
   return { durable, ephemeral: ephemeral.engine.identity === durable.engine.identity ? durable : ephemeral };
+}
+
+/** Runs work that writes to either slot. */
+export function writingTo<T>({ durable, ephemeral }: Slots, work: () => Promise<T>): Promise<T> {
+  return durable.writing(() => ephemeral.writing(work));
 }
 
 /** Closing is what folds SQLite's write-ahead log back into its file. */

@@ -1,5 +1,6 @@
 // What a verb is, and what it is given.
 import type { ParseArgsConfig } from 'node:util';
+import type { ParticipantAddress } from '../internal/protocol.js';
 
 export type Options = NonNullable<ParseArgsConfig['options']>;
 
@@ -42,6 +43,9 @@ export interface Verb {
   /** The verb's own options, explained. */
   help: string;
   options: Options;
-  /** Resolves to whether all was well. There are as many operands as `operands` asks for. */
-  run(operands: [string, ...string[]], flags: Flags): Promise<boolean>;
+  /**
+   * Resolves to whether all was well. There are as many operands as `operands` asks for.
+   * `named` is the address, if KEY was given as one.
+   */
+  run(operands: [string, ...string[]], flags: Flags, named?: ParticipantAddress): Promise<boolean>;
 }

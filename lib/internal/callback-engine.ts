@@ -163,7 +163,11 @@ export class CallbackEngine implements Engine {
   }
 
   async leftovers(remove: boolean): Promise<Leftover[]> {
-    return this.#native?.leftovers(remove) ?? [];
+    if (this.#native) return this.#native.leftovers(remove);
+    const expired = (this.#store[STORED_KEYS]?.() ?? []).filter(([, expiresAt]) => expiresAt <= Date.now());
+    // The memory store drops an expired value when it is read, and so never one that has been replaced since.
+    if (remove) for (const [key] of expired) await this.#store.get(key);
+    return expired.map(([name]) => ({ kind: 'expiredValue', name, removed: remove }));
   }
 
   async purge(keys: string[], address: Address): Promise<void> {

@@ -1,20 +1,9 @@
-import { createInterface } from 'node:readline';
-import { printable } from '../../describe.js';
 import { ParticipantData, type EraseReport } from '../../admin/erase.js';
-import { EPHEMERAL_HELP, EPHEMERAL_OPTIONS, openEphemeral, openStore } from '../open.js';
+import { isConfirmed } from '../confirm.js';
+import { EPHEMERAL_HELP, EPHEMERAL_OPTIONS, openEphemeral, openStore, writingTo } from '../open.js';
 import { counted, printJson, printLines, warn } from '../output/print.js';
 import { withProgress } from '../output/progress.js';
 import type { Verb } from '../verb.js';
-
-/** The end of the input is a no, so a script that forgets `--yes` erases nothing. */
-async function isConfirmed(question: string): Promise<boolean> {
-  process.stderr.write(`${printable(question)} [y/N] `);
-  const answers = createInterface({ input: process.stdin });
-  const { value: answer = '' } = await answers[Symbol.asyncIterator]().next();
-  answers.close();
-  if (!process.stdin.isTTY) process.stderr.write('\n');
-  return /^y(es)?$/i.test(answer.trim());
-}
 
 function describe({ scopes, keys, ambiguous, unattributed }: EraseReport, dryRun: boolean): string[] {
   return [
@@ -54,7 +43,7 @@ ${EPHEMERAL_HELP}`,
     const remove = (only: string[] | undefined): Promise<EraseReport> =>
       withProgress(
         () => 'Erasing',
-        () => durable.writing(() => ephemeral.writing(() => data.erase({ scopes: only }))),
+        () => writingTo({ durable, ephemeral }, () => data.erase({ scopes: only })),
       );
     const askThenRemove = async (): Promise<EraseReport> => {
       const found = await preview();

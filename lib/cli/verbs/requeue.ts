@@ -30,11 +30,11 @@ export const requeue: Verb = {
   help: '  --worker NAME         without TASK, every task that this worker holds; with it, only if it holds that one',
   options: { worker: { type: 'string' } },
 
-  async run([location, key, id], flags) {
+  async run([location, key, id], flags, named) {
     const worker = flags.text('worker');
     if (id === undefined && worker === undefined) throw new UsageError('give KEY and TASK, or --worker');
     const store = openStore(location, flags);
-    const session = key === undefined ? undefined : await resolveKey(store, key);
+    const session = key === undefined ? undefined : await resolveKey(store, key, named);
     const report = await (id === undefined
       ? requeueWorker(store, session, worker as string)
       : requeueOne(store, keyOfPart(session as string, 'tasks'), id, worker));

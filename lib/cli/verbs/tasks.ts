@@ -11,10 +11,10 @@ export const tasks: Verb = {
   help: `  --state STATE         only these: ${TASK_STATES.join(', ')}`,
   options: { state: { type: 'string' } },
 
-  async run([location, key = ''], flags) {
+  async run([location, key = ''], flags, named) {
     const state = flags.oneOf('state', TASK_STATES);
     const store = openStore(location, flags);
-    const session = await resolveKey(store, key);
+    const session = await resolveKey(store, key, named);
     const records = await store.read(keyOfPart(session, 'tasks'), { tasks: { list: { state } } });
     if (records.length === 0) await requireEntries(store, session);
 
