@@ -1,6 +1,16 @@
 // harness.prune.
 import { describe, expect, test } from 'vitest';
-import { ALICE, BOB, BOT, contentsOf, deployment, harnessOn, LISTABLE_KINDS, NOTHING, said } from '../support/deployments.mjs';
+import {
+  ALICE,
+  BOB,
+  BOT,
+  contentsOf,
+  deployment,
+  harnessOn,
+  LISTABLE_KINDS,
+  NOTHING,
+  said,
+} from '../support/deployments.mjs';
 import { holding } from '../support/holding.mjs';
 import { oneOfEachStatus, shop } from '../support/turns.mjs';
 

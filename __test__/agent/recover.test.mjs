@@ -1,7 +1,7 @@
 // runtime.recover, after workers that were killed or drained.
-import { RunBudget, RunContext } from 'prism-harness-native';
+import { RunBudget, RunContext, subagentFromConfig, SubagentRunner } from 'prism-harness-native';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { deferred, saying, withCode } from '../support/agent.mjs';
+import { call, calling, deferred, saying, withCode } from '../support/agent.mjs';
 import { ALICE, BOT, deployment, harnessOn, SHARED_KINDS, withBots } from '../support/deployments.mjs';
 import { kill, runTogether, startNode } from '../support/processes.mjs';
 import { DurableMemoryStore } from '../support/stores.mjs';
@@ -116,6 +116,29 @@ test('a drained turn is finished by another runtime', async () => {
   expect(await turn).toEqual(withCode('runtime_draining'));
   await expect(runtime.recover(harness)).rejects.toEqual(withCode('runtime_draining'));
   expect((await shop().runtime.recover(harness)).resumed).toMatchObject([{ response: { text: 'done' } }]);
+});
+
+test.each([false, true])('a subagent is recovered unless its parent was cancelled (%s)', async (isCancelled) => {
+  const { harness, session } = await deployment('sqlite');
+  const asked = deferred();
+  const client = (request, context) =>
+    context.session.scope === 'a' ? calling(call('c1', 'clerk', { task: 'file it' })) : new Promise(asked.resolve);
+  const { runtime, tools } = shop({ client });
+  const clerk = subagentFromConfig('clerk', { mode: 'open' });
+  const handle = ({ task }, { session: parent, runId }) =>
+    new SubagentRunner(harness, runtime).run(clerk, parent, RunContext.root(runId, new RunBudget(9)), runId, task);
+  tools.register({ name: 'clerk', handle });
+  await session('a').usingMode('open');
+  const turn = runtime.send(session('a'), 'hello').catch(() => {});
+  await asked.promise;
+  await Promise.all([runtime.drain({ timeoutSeconds: 0 }), turn]);
+  const child = session('a::sub::clerk');
+  await expect.poll(() => child.status()).toBe('abandoned');
+  if (isCancelled) await session('a').cancel();
+
+  const { resumed, failed } = await shop().runtime.recover(harness);
+  expect([scopesIn(resumed), failed]).toEqual([isCancelled ? [] : ['a', child.scope], []]);
+  expect(await child.status()).toBe('idle');
 });
 
 test('a failure is reported, stops no other turn, and is not tried again', async () => {

@@ -9,33 +9,36 @@ import { shop } from '../support/turns.mjs';
 
 const at = (scope) => [ALICE.type, '7', scope];
 
-describe.each(SHARED_KINDS.map((kind, index) => [kind, index % 2 ? 'classic' : 'current']))('on %s (%s)', (kind, protocol) => {
-  test('calls are listed, answered and cancelled, and then their sessions are pruned', async () => {
-    const { harness, session, run, json } = await deployment(kind);
-    const { runtime, ran } = shop({ protocol });
-    const child = harness.forAgent('billing').for(ALICE).session('a::sub::clerk');
-    for (const one of [session('a'), child, session('b')]) await runtime.send(one, 'refund');
+describe.each(SHARED_KINDS.map((kind, index) => [kind, index % 2 ? 'classic' : 'current']))(
+  'on %s (%s)',
+  (kind, protocol) => {
+    test('calls are listed, answered and cancelled, and then their sessions are pruned', async () => {
+      const { harness, session, run, json } = await deployment(kind);
+      const { runtime, ran } = shop({ protocol });
+      const child = harness.forAgent('billing').for(ALICE).session('a::sub::clerk');
+      for (const one of [session('a'), child, session('b')]) await runtime.send(one, 'refund');
 
-    const { value: listed } = await json('approvals', ...at('a'));
-    expect(listed.map(({ key }) => key).toSorted()).toEqual([child.key(), session('a').key()].toSorted());
-    const idIn = (one) => listed.find(({ key }) => key === one.key()).id;
-    const outcomes = await Promise.all([
-      run('approve', ...at(child.scope), idIn(child), '--agent', 'billing', '--by', 'ops'),
-      run('deny', session('a').key(), idIn(session('a')), '--by', 'ops', '--reason', 'too late'),
-      run('cancel', ...at('b')),
-    ]);
-    expect(outcomes).toMatchObject(Array(3).fill({ code: 0, stderr: '' }));
+      const { value: listed } = await json('approvals', ...at('a'));
+      expect(listed.map(({ key }) => key).toSorted()).toEqual([child.key(), session('a').key()].toSorted());
+      const idIn = (one) => listed.find(({ key }) => key === one.key()).id;
+      const outcomes = await Promise.all([
+        run('approve', ...at(child.scope), idIn(child), '--agent', 'billing', '--by', 'ops'),
+        run('deny', session('a').key(), idIn(session('a')), '--by', 'ops', '--reason', 'too late'),
+        run('cancel', ...at('b')),
+      ]);
+      for (const outcome of outcomes) expect(outcome).toMatchObject({ code: 0, stderr: '' });
 
-    expect((await runtime.recover(harness)).resumed).toHaveLength(2);
-    expect(ran).toEqual(['refund a::sub::clerk']);
-    const { stdout } = await run('thread', ...at('a'));
-    expect(stdout).toContain('  calls refund {"order":1}\n');
-    expect(stdout).toContain(`  refund needs approval ${idIn(session('a'))}\n`);
-    expect(stdout).toContain('  refund is denied by ops\n    too late\n');
-    expect(stdout).toMatch(/ {2}refund returns\n {4}.*too late/);
-    expect((await json('prune', '--idle', '0s', '--yes')).value.sessions).toHaveLength(3);
-  });
-});
+      expect((await runtime.recover(harness)).resumed).toHaveLength(2);
+      expect(ran).toEqual(['refund a::sub::clerk']);
+      const { stdout } = await run('thread', ...at('a'));
+      expect(stdout).toContain('  calls refund {"order":1}\n');
+      expect(stdout).toContain(`  refund needs approval ${idIn(session('a'))}\n`);
+      expect(stdout).toContain('  refund is denied by ops\n    too late\n');
+      expect(stdout).toMatch(/ {2}refund returns\n {4}.*too late/);
+      expect((await json('prune', '--idle', '0s', '--yes')).value.sessions).toHaveLength(3);
+    });
+  },
+);
 
 test('cancel stops a turn that is running in another process', async () => {
   const { session, run } = await deployment('sqlite', { ephemeralInMemory: true });
@@ -46,7 +49,10 @@ test('cancel stops a turn that is running in another process', async () => {
   await asked.promise;
   expect((await run('cancel', session('a').key())).code).toBe(0);
   expect(await turn).toEqual(withCode('run_cancelled'));
-  expect(await run('cancel', session('a').key())).toMatchObject({ code: 1, stdout: expect.stringContaining('Nothing') });
+  expect(await run('cancel', session('a').key())).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('Nothing'),
+  });
 });
 
 test("an unknown approval, a mistyped scope and another participant's keys are refused", async () => {
@@ -59,7 +65,7 @@ test("an unknown approval, a mistyped scope and another participant's keys are r
     run('approve', ...at('eu:a'), 'c0', '--by', 'ops'),
     run('thread', ...at('eu:a')),
   ]);
-  expect(refusals).toMatchObject(Array(4).fill({ code: 1, stdout: '' }));
+  for (const refusal of refusals) expect(refusal).toMatchObject({ code: 1, stdout: '' });
   expect(await parked.pendingApprovals()).toHaveLength(1);
 });
 
@@ -112,7 +118,11 @@ test('thread shortens an image, and what is said cannot pass for a heading or re
 test('prune asks first, and needs an age with a unit', async () => {
   const { harness, session, location, run } = await deployment('files');
   await shop().runtime.send(session('a'), 'hello');
-  const refused = await Promise.all([run('prune', '--yes'), run('prune', '--idle', '30', '--yes'), run('prune', '--idle=0s')]);
+  const refused = await Promise.all([
+    run('prune', '--yes'),
+    run('prune', '--idle', '30', '--yes'),
+    run('prune', '--idle=0s'),
+  ]);
   expect(refused.map(({ code }) => code)).toEqual([2, 2, 1]);
   expect((await run('prune', '--idle=0s', '--dry-run')).stdout).toContain('Would remove 1 session');
   expect((await command(['prune', location, '--idle=0s'], 'y\n')).stdout).toContain('Removed 1 session');

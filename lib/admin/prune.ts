@@ -200,7 +200,9 @@ function isIndexed(address: Address | null): address is Address {
 
 /** A named agent's key is a hash, which does not show the scope. */
 function keyWithoutAgent({ key, address }: Judged): string {
-  return address?.agent === undefined ? key : sessionKey({ type: address.type!, id: address.id!, scope: address.scope });
+  return address?.agent === undefined
+    ? key
+    : sessionKey({ type: address.type!, id: address.id!, scope: address.scope });
 }
 
 /** Any turn, message, task or setting changes it. */

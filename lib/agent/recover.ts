@@ -11,6 +11,7 @@ import * as check from '../internal/arguments.js';
 import * as wiring from '../internal/wiring.js';
 import type { Session } from '../session/session.js';
 import { statusUnderLock } from '../session/status.js';
+import { hasCancelledParent } from './cancelled-parent.js';
 import type { AgentResponse } from './response.js';
 
 export interface RecoverOptions {
@@ -51,7 +52,8 @@ export async function recoverTurns(
   if (!Number.isSafeInteger(concurrency) || concurrency < 1) {
     throw check.mustBe('concurrency', 'a whole number, 1 or more', concurrency);
   }
-  const batches = summariseSessions(slotsOf(harness.durableStore(), harness.ephemeralStore()), {
+  const slots = slotsOf(harness.durableStore(), harness.ephemeralStore());
+  const batches = summariseSessions(slots, {
     statuses: [...RESUMABLE, 'damaged'],
     selection: 'unfinishedThreads',
     types: checkTypes(options.types),
@@ -65,7 +67,12 @@ export async function recoverTurns(
     let hasLock = false;
     const isStillResumable = async (): Promise<boolean> => {
       hasLock = true;
-      return RESUMABLE.includes(await statusUnderLock(reader.afresh()));
+      const status = await statusUnderLock(reader.afresh());
+      if (status === 'abandoned' && (await hasCancelledParent(slots, session!))) {
+        await session!.cancel();
+        return false;
+      }
+      return RESUMABLE.includes(status);
     };
     try {
       if (address === null && problem === undefined) throw unknownParticipant(key);

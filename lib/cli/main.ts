@@ -23,7 +23,9 @@ import { tasks } from './verbs/tasks.js';
 import { thread } from './verbs/thread.js';
 import { Flags, UsageError, type Options, type Verb } from './verb.js';
 
-const VERBS = new Map(Object.entries({ sessions, thread, tasks, approvals, approve, deny, cancel, requeue, prune, erase, check, copy }));
+const VERBS = new Map(
+  Object.entries({ sessions, thread, tasks, approvals, approve, deny, cancel, requeue, prune, erase, check, copy }),
+);
 
 const COMMON_OPTIONS: Options = {
   json: { type: 'boolean' },

@@ -17,7 +17,12 @@ export class SessionByKey extends Session {
     readonly owner: Address | null,
     slots: Slots,
   ) {
-    super({ participant: { type: '', id: '' }, scope: '', durable: slots.durable.store, ephemeral: slots.ephemeral.store });
+    super({
+      participant: { type: '', id: '' },
+      scope: '',
+      durable: slots.durable.store,
+      ephemeral: slots.ephemeral.store,
+    });
   }
 
   override key(): string {

@@ -59,7 +59,7 @@ test.each(['postgres', 'mariadb'])('a page costs the same on %s, whatever the si
   await addAnsweredThreads(database, 100, 1500);
   await addSessions(3, 27);
   const large = await roundTrips();
-  expect([small, large]).toEqual(Array(2).fill(ROUND_TRIPS));
+  expect([small, large]).toEqual([ROUND_TRIPS, ROUND_TRIPS]);
 });
 
 test.each(SQL_KINDS.flatMap((kind) => [1, 8].map((migration) => [kind, migration])))(

@@ -93,7 +93,8 @@ export class ConversationPrinter {
   }
 
   #json(value: JsonValue): string {
-    const shorten = (_name: string, item: unknown): unknown => (typeof item === 'string' ? this.#shortened(item) : item);
+    const shorten = (_name: string, item: unknown): unknown =>
+      typeof item === 'string' ? this.#shortened(item) : item;
     return this.#shortened(JSON.stringify(value, shorten));
   }
 

@@ -24,7 +24,8 @@ ${EPHEMERAL_HELP}`,
       await slots.durable.writing(() => recordApproval(session, id, approved, reason, { by }));
 
       const waiting = (await session.pendingApprovals()).length;
-      const next = waiting > 0 ? `Calls still waiting: ${waiting}.` : 'The turn goes on when the application resumes it.';
+      const next =
+        waiting > 0 ? `Calls still waiting: ${waiting}.` : 'The turn goes on when the application resumes it.';
       if (flags.has('json')) await printJson({ key: session.key(), id, approved, waiting });
       else await printLines([`${approved ? 'Approved' : 'Denied'} ${id}. ${next}`]);
       return true;

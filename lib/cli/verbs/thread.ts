@@ -13,7 +13,12 @@ export const thread: Verb = {
   --last N              only the newest N
   --limit N             only the oldest N
   --full                do not shorten long texts and attachments`,
-  options: { after: { type: 'string' }, last: { type: 'string' }, limit: { type: 'string' }, full: { type: 'boolean' } },
+  options: {
+    after: { type: 'string' },
+    last: { type: 'string' },
+    limit: { type: 'string' },
+    full: { type: 'boolean' },
+  },
 
   async run([location, key = ''], flags, named) {
     const [after, last, limit] = ['after', 'last', 'limit'].map((name) => flags.wholeNumber(name));
