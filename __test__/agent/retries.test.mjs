@@ -59,6 +59,14 @@ describe.each(['classic', 'current'])('in the %s protocol', (protocol) => {
     await recordApproval(session, (await runtime.sendStructured(session, 'go', schema)).pendingApprovals[0].id, true);
     expect([(await runtime.resume(session)).structured, requests[1].schema]).toEqual([{ total: 1 }, schema]);
   });
+
+  it('asks for a plain answer when an empty prompt resumes a structured turn', async () => {
+    const { runtime, session, send } = await agent({ protocol, script: [{ text: '', finishReason: 'error' }] });
+    await expect(runtime.sendStructured(session, 'go', { type: 'object' })).rejects.toMatchObject({
+      code: 'model_step_failed',
+    });
+    expect((await send('')).text).toBe('done');
+  });
 });
 
 it('streams the answer again to a repeated prompt', async () => {

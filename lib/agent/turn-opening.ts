@@ -118,7 +118,9 @@ export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise
   }
   if (isResume) carryOver(context.ledger, opening.steps, resumed?.spent);
 
-  const schema = request.schema ?? (resumed?.schema ? (JSON.parse(resumed.schema) as JsonObject) : undefined);
+  // As in upstream, an empty prompt asks for a plain answer. `resume` and a repeated prompt keep the turn's schema.
+  const keptSchema = request.keepsWaiting ? resumed?.schema : undefined;
+  const schema = request.schema ?? (keptSchema ? (JSON.parse(keptSchema) as JsonObject) : undefined);
   const start: OpenedTurn['start'] = {
     protocol,
     runId,
