@@ -1,6 +1,7 @@
 //! JSON kept as text. What an operation does not touch is never decoded, so 64-bit integers, lone
 //! surrogates and key order all survive.
 
+mod expected;
 mod object;
 mod scan;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod text;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+pub(crate) use expected::writes_exactly;
 pub use object::{Fields, ListEntry, WithList};
 pub use scan::{MAX_BYTES, MAX_DEPTH, check_size, check_value};
 pub(crate) use scan::{compact, decode};

@@ -103,8 +103,7 @@ impl Document {
 
     /// Whether `write` would give exactly this text.
     pub fn is_written_as(&self, text: &[u8]) -> bool {
-        let mut expected = Expected(text);
-        self.write(&mut expected).is_ok() && expected.0.is_empty()
+        json::writes_exactly(text, |out| self.write(out))
     }
 
     /// The payload's text, if it is within the size limit.
@@ -114,19 +113,5 @@ impl Document {
         let mut text = Vec::with_capacity(self.text_bytes() + 64);
         self.write(&mut text).expect("memory accepts every write");
         Ok(String::from_utf8(text).expect("documents hold UTF-8"))
-    }
-}
-
-/// Accepts only the bytes that it holds, in order.
-struct Expected<'a>(&'a [u8]);
-
-impl Write for Expected<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0 = self.0.strip_prefix(bytes).ok_or(io::ErrorKind::InvalidData)?;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

@@ -122,7 +122,7 @@ impl Directory {
             |cached: &mut Cached| cached.envelope.document.kind() == kind && self.is_unchanged(path, cached.source);
         let current = match cached.take_if(is_current) {
             Some(current) => Some(current),
-            None => self.read(path, kind)?,
+            None => self.read(files, kind, cached)?,
         };
         Ok(match current.filter(|current| !current.envelope.is_expired(time::now())) {
             Some(current) => (current, true),
@@ -134,13 +134,21 @@ impl Directory {
         source.is_some_and(|source| self.disk.stat(path).is_ok_and(|stat| stat == source))
     }
 
-    fn read(&self, path: &Path, kind: Kind) -> Result<Option<Cached>> {
+    fn read(&self, files: &KeyFiles, kind: Kind, cached: &mut Option<Cached>) -> Result<Option<Cached>> {
+        let path = &files.document;
         let Some(mut file) = self.disk.open(path, Access::Read).if_present("open", path)? else { return Ok(None) };
         let stat = file.stat().during("fstat", path)?;
         json::check_size((stat.len as usize).saturating_sub(ENVELOPE_BYTES))?;
         let source = is_settled(&stat).then_some(stat);
         let bytes = file.read_range(0, stat.len).during("read", path)?;
-        let envelope = Envelope::parse(&bytes, kind)?;
+        // A file that has only just changed is read at each use. Comparing its bytes costs far less than parsing them.
+        let is_the_same = |Cached { envelope, .. }: &mut Cached| {
+            envelope.document.kind() == kind && json::writes_exactly(&bytes, |out| envelope.write(&files.key_json, out))
+        };
+        let envelope = match cached.take_if(is_the_same) {
+            Some(same) => same.envelope,
+            None => Envelope::parse(&bytes, kind)?,
+        };
         Ok(Some(Cached { envelope, source, pin: file.pin() }))
     }
 }
