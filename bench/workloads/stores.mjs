@@ -68,6 +68,21 @@ export const storeWorkloads = [
   claimAndRelease(10_000, 6, BOTH),
   pending(1000, 100, SYNCED),
   {
+    name: 'pending, 1,000 tasks, just after a put',
+    variants: SYNCED,
+    steps: 5,
+    batch: 20,
+    prepare({ api, store, beforeStep, check }) {
+      const [tasks, payload] = [new api.StoreTaskSource(store, 'key'), tasksPayload(1000)];
+      beforeStep(() => store.put('key', payload));
+      check((count) => assert.equal(count, 1000));
+      return async () => {
+        for (let call = 1; call < 20; call += 1) await tasks.pending();
+        return tasks.pending();
+      };
+    },
+  },
+  {
     name: 'addMany, 500',
     variants: SYNCED,
     steps: 1,
