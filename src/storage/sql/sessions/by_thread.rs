@@ -53,7 +53,9 @@ pub async fn find(
     if !schema.threads.exist() {
         return Ok((Vec::new(), None));
     }
-    let mut select = select_live(schema, request, true).then("AND id > ?", [after.into()]);
+    // A planner that can have the order from the primary key may walk that, and pass over the participant's index.
+    let id = if request.participant.is_some() { "id + 0" } else { "id" };
+    let mut select = select_live(schema, request, true).then(&format!("AND {id} > ?"), [after.into()]);
     if request.selection != SessionSelection::All {
         select = select.then(&format!("AND COALESCE({}, 0) = 0", ends_in_answer(schema)), []);
     }
@@ -62,7 +64,7 @@ pub async fn find(
         let is_recent = of_last_message(schema, &format!("CASE WHEN created_at > {} THEN 1 END", times.mark()));
         select = select.then(&format!("AND {is_recent} IS NULL"), [times.stamp(time).into()]);
     }
-    let select = select.then(&format!("ORDER BY id LIMIT {limit}"), []);
+    let select = select.then(&format!("ORDER BY {id} LIMIT {limit}"), []);
     let rows: Vec<ThreadRow> = run_uncompiled(session, schema, select, None).await?.all().collect();
 
     let next = rows.last().filter(|_| rows.len() == limit).map(|last| SessionPosition::Thread(last.id));
@@ -86,11 +88,10 @@ pub fn select_live(schema: &SchemaInfo, request: &SessionPageRequest, with_last_
 
     if let Some(Participant { participant_type, id }) = &request.participant {
         let conditions = threads::conditions_for_participant(schema, participant_type, id);
-        let mut select = select.then("AND (1 = 0", []);
-        for Statement { sql, parameters } in conditions {
-            select = select.then(&format!("OR ({sql})"), parameters);
-        }
-        return select.then(")", []);
+        let either =
+            conditions.into_iter().reduce(|one, other| one.then(&format!("OR {}", other.sql), other.parameters));
+        let Statement { sql, parameters } = either.unwrap_or_else(|| statement!("1 = 0"));
+        return select.then(&format!("AND ({sql})"), parameters);
     }
     match (request.with_shared, schema.has_agents()) {
         (true, _) => select,

@@ -101,7 +101,9 @@ async fn select_keys(
             is_of_session.inside(&format!("SELECT `key` FROM {state} WHERE "), "")
         }
     };
-    select = select.then("AND `key` > ?", [after.into()]);
+    // A planner could start its scan of the index from `after`, and not from the participant's prefix.
+    let key = if request.participant.is_some() { "COALESCE(`key`, '')" } else { "`key`" };
+    select = select.then(&format!("AND {key} > ?"), [after.into()]);
 
     let [thread, ephemeral, address] = [Part::Thread, Part::Ephemeral, Part::Address].map(|part| part.key("%"));
     let payload = schema.dialect.payload_text();
