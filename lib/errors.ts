@@ -43,6 +43,9 @@ export type HarnessErrorCode =
   | 'address_limit_exceeded'
   | 'index_lock_scope_unsupported'
   | 'index_recovery_required'
+  | 'job_lease_lost'
+  | 'job_cancelled'
+  | 'store_cannot_queue'
   | 'store_cannot_list';
 
 export interface HarnessErrorOptions {
@@ -315,6 +318,21 @@ export class HarnessError extends Error {
       'store_cannot_list',
       "This needs a list of the store's keys, which a user-written store cannot give. Use a built-in store.",
     );
+  }
+
+  static storeCannotQueue(): HarnessError {
+    return refusal(
+      'store_cannot_queue',
+      'A queue needs a file, database or Redis store, or a subclass of one, in the durable slot. A memory store, a store of your own and a wrapper cannot hold one.',
+    );
+  }
+
+  static jobLeaseLost(id: string): HarnessError {
+    return refusal('job_lease_lost', `The lease on the job [${id}] was lost, so another worker may be running it.`);
+  }
+
+  static jobCancelled(id: string): HarnessError {
+    return refusal('job_cancelled', `The job [${id}] was cancelled.`);
   }
 
   static evictingServer(policy: string): HarnessError {

@@ -20,6 +20,8 @@ import * as check from './internal/arguments.js';
 import { taskListKey, taskListScope, threadKey } from './internal/keys.js';
 import type { Address } from './internal/protocol.js';
 import * as wiring from './internal/wiring.js';
+import type { JsonValue } from './json.js';
+import { Queue } from './queue/queue.js';
 import type { SessionStore } from './session-store.js';
 import { IndexedOwnership } from './session/indexed-ownership.js';
 import { OwnedStore } from './session/owned-store.js';
@@ -99,6 +101,11 @@ export class PrismHarness {
   tasks(list?: string, agent: string | null = null): StoreTaskSource {
     const { address, key } = this.#locateList(list, agent);
     return new StoreTaskSource(this.#storeFor(address, 'tasks', key), key);
+  }
+
+  /** A backlog of jobs in the durable store. */
+  queue<Payload = JsonValue, Result = JsonValue>(name: string): Queue<Payload, Result> {
+    return new Queue(this.#stores.durable(), name);
   }
 
   /** A thread that is no participant's. */

@@ -106,6 +106,15 @@ export interface PendingRelease {
   nonce: string;
 }
 
+/** Its finalizer ends the worker, so the leases of a worker thread that is terminated lapse. */
+export declare class QueueWorker {
+  /** Answers with `WorkerNews`, or with a failure that the worker is riding out. */
+  next(store: Store): CallId;
+  /** `reports` is a JSON list of `HandlerReport`s. */
+  report(reports: string): Failure | null;
+  stop(): void;
+}
+
 export interface RuleOutput {
   /** The payload to store, if the rule changed it. */
   payload?: JsText;
@@ -173,7 +182,12 @@ export declare function allPartKeys(session: string): Array<string>;
 /** Applies an operation to the payload stored under `key`. */
 export declare function applyRule(key: string, payload: string, operation: string, now: number): RuleOutput;
 
+/** `request` is a `QueueRequest` as JSON. */
+export declare function askQueues(store: Store, request: string): CallId;
+
 export declare function checkPayload(payload: string): Failure | null;
+
+export declare function checkQueueName(json: string): Failure | null;
 
 export declare function claimKey(session: string): string;
 
@@ -230,6 +244,9 @@ export declare function openFileStore(
   lockDirectories: boolean,
 ): Store | Failure;
 
+/** The SQLite file in which a file store keeps its queues. It is created on first use. */
+export declare function openQueueFile(path: string): Store | Failure;
+
 export declare function openRedisStore(url: string, prefix: string, durable: boolean): Store | Failure;
 
 export declare function otherReadings(id: string, scope: string): Array<KeyReading>;
@@ -259,6 +276,9 @@ export declare function setCacheLimit(bytes: number): void;
 export declare function spendCost(spent: Spent, costUsd?: number | undefined | null): Spent;
 
 export declare function spendSteps(spent: Spent, steps: number): Spent;
+
+/** `request` is a `WorkRequest` as JSON. */
+export declare function startWorker(store: Store, request: string): QueueWorker | Failure;
 
 export declare function subagentScope(scope: string, name: string): string;
 

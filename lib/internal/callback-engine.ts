@@ -21,6 +21,7 @@ import {
   type LogStore,
 } from './log-threads.js';
 import type { NativeEngine } from './native-engine.js';
+import type { NativeQueues } from './native-queues.js';
 import { unwrap } from './outcome.js';
 import type {
   Address,
@@ -189,6 +190,10 @@ export class CallbackEngine implements Engine {
 
   async scrub(): Promise<void> {
     await this.#native?.scrub();
+  }
+
+  queues(): NativeQueues | null {
+    return this.#native?.queues() ?? null;
   }
 
   nextChange(key: string, seen: string | null): Promise<string | null> {

@@ -4,6 +4,7 @@
 // which locks, reads and writes by itself. `CallbackEngine` calls a store's own `withLock`, `get` and `put`
 // round it. `engineOf(store)` chooses between them, and no other code asks what kind of store it has.
 import type { JsonObject } from '../json.js';
+import type { NativeQueues } from './native-queues.js';
 import type {
   Address,
   AnswerTo,
@@ -91,6 +92,9 @@ export interface Engine {
 
   /** Makes what was purged unrecoverable from the store's own files. */
   scrub(): Promise<void>;
+
+  /** Null if the store cannot hold queues. */
+  queues(): NativeQueues | null;
 
   /** Resolves once the key's value may have changed, with a token to pass as `seen` next time. */
   nextChange(key: string, seen: string | null): Promise<string | null>;

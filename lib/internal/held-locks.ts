@@ -64,6 +64,11 @@ export async function runInside<T>(
   }
 }
 
+/** Runs `callback`, and whatever it starts, as code that holds no lock. */
+export function outsideLocks<T>(callback: () => T): T {
+  return openCount === 0 ? callback() : context.run(NONE, callback);
+}
+
 /** Throws `session_lock_lost` if the running code is inside a session's lock that is known to be lost. */
 export function verifySessionLocks(): void {
   for (const lock of enclosingLocks()) {

@@ -5,6 +5,7 @@ import { CompletionQueue } from './completion-queue.js';
 import type { Capabilities, Engine, Request, ThreadLocation } from './engine.js';
 import { errorFrom } from './failure.js';
 import { enclosingLocks, fencesFor, runInside, StoreLock, verifySessionLocks } from './held-locks.js';
+import { NativeQueues } from './native-queues.js';
 import { addItems, unwrap } from './outcome.js';
 import type {
   Address,
@@ -67,13 +68,17 @@ export class NativeEngine implements Engine {
   readonly #completions: CompletionQueue;
   /** The probes in flight that use this store's connections. */
   readonly #ownProbes = new Set<Promise<string>>();
+  readonly #queueFile: string | undefined;
+  #queues: NativeQueues | undefined;
 
-  constructor(kind: keyof typeof CAPABILITIES, opened: Store | Failure) {
+  /** `queueFile` is for a store that cannot hold queues itself. */
+  constructor(kind: keyof typeof CAPABILITIES, opened: Store | Failure, queueFile?: string) {
     if ('failure' in opened) throw errorFrom(opened);
     this.identity = opened.identity();
     this.capabilities = CAPABILITIES[kind];
     this.#store = opened;
     this.#completions = new CompletionQueue(opened);
+    this.#queueFile = queueFile;
   }
 
   // The methods of a `SessionStore`.
@@ -118,6 +123,7 @@ export class NativeEngine implements Engine {
     // A probe goes on for up to half a second after its waiter has given up, and would connect again.
     if (this.#ownProbes.size > 0) await Promise.allSettled(this.#ownProbes);
     unwrap(await this.#completions.outcomeOf(this.#store.close()));
+    await this.#queues?.closeOwnFile();
   }
 
   // The methods of an `AppendLogStore`, on files only. The caller of a write holds the key's lock.
@@ -212,6 +218,13 @@ export class NativeEngine implements Engine {
 
   async scrub(): Promise<void> {
     unwrap(await this.#completions.outcomeOf(this.#store.scrub()));
+    await this.#queues?.scrubOwnFile();
+  }
+
+  queues(): NativeQueues {
+    const file = this.#queueFile;
+    this.#queues ??= file === undefined ? new NativeQueues(this.#store, this.#completions) : NativeQueues.inFile(file);
+    return this.#queues;
   }
 
   nextChange(key: string, seen: string | null): Promise<string> {

@@ -122,6 +122,15 @@ export type Form = 'value' | 'log' | 'list' | 'rows' | 'retiredRows' | 'draft';
 export type Gate = 'none' | 'closed' | 'waived';
 
 /**
+ * How a handler ended.
+ */
+export type HandlerReport =
+  | { returned: [number, JsonValue] }
+  | { threw: [number, string] }
+  | { unstorable: [number, string] }
+  | { notCalled: number };
+
+/**
  * One address in an index, with the members' names that every port gives them.
  */
 export type IndexEntry = { address_key: string; address: IndexedAddress; resources: Array<Resource>; position: number };
@@ -142,6 +151,19 @@ export type IndexedAddress = {
   participant_id: string | null;
   scope: string;
 };
+
+export type JobCounts = { todo: number; claimed: number; done: number; failed: number };
+
+export type JobView = {
+  id: string;
+  state: TaskState;
+  payload: JsonValue;
+  attempt: number;
+  result: JsonValue;
+  error: string | null;
+};
+
+export type JobViewPage = { jobs: Array<JobView>; cursor: string | null };
 
 /**
  * What a resume could not find out for itself, and so must be kept in the notes. A turn that parks keeps all of it.
@@ -185,6 +207,16 @@ export type ModelResponse = {
   calls: Array<ResponseCall>;
   finishReason: string;
   additionalContent: JsonObject | null;
+};
+
+export type NewJob = {
+  payload: unknown;
+  id?: string;
+  delaySeconds?: number;
+  priority?: number;
+  attempts?: number;
+  backoffSeconds?: number;
+  group?: string;
 };
 
 /**
@@ -233,6 +265,17 @@ export type Question =
   | { views: { protocol: Protocol; runs: JsonObject[][] } }
   | { arguments: { given: JsonValue } }
   | { narrow: { lists: Array<Array<string>> } };
+
+export type QueueRequest =
+  | { add: { queue: string; jobs: Array<NewJob> } }
+  | { find: { queue: string; id: string } }
+  | { counts: { queue: string } }
+  | { list: { queue: string; state: TaskState | null; limit: number | null; cursor: string | null } }
+  | { retry: { queue: string; id: string } }
+  | { cancel: { queue: string; id: string } }
+  | 'names'
+  | { groups: { prefix: string } }
+  | { removeGroups: { groups: Array<string> } };
 
 export type Refusal =
   | 'denied'
@@ -690,4 +733,32 @@ export type Window = {
    * There are no older ones.
    */
   isWhole: boolean;
+};
+
+export type WorkRequest = {
+  queue: string;
+  concurrency?: number;
+  leaseSeconds?: number;
+  prefetch?: number;
+  keepSeconds?: number;
+};
+
+/**
+ * What the caller of the handlers has to act on.
+ */
+export type WorkerNews = {
+  /**
+   * Each must be answered with a `Report`.
+   */
+  start: Array<[number, JobView]>;
+  lost: Array<number>;
+  cancelled: Array<number>;
+  /**
+   * No news follows.
+   */
+  isStopped: boolean;
+  /**
+   * The worker stopped without storing all of its outcomes.
+   */
+  gaveUp: boolean;
 };

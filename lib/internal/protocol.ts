@@ -82,6 +82,18 @@ interface QuestionAnswers {
   narrow: string[];
 }
 
+interface QueueAnswers {
+  add: Rust.JobView[];
+  find: Rust.JobView | null;
+  counts: Rust.JobCounts;
+  list: Rust.JobViewPage;
+  retry: boolean;
+  cancel: boolean;
+  names: string[];
+  groups: string[];
+  removeGroups: number;
+}
+
 type Row<Table extends Record<NameOf<All>, unknown>, All, One extends All> = Table[NameOf<One> & keyof Table];
 
 export type SessionAnswer<O extends Rust.SessionOperation> = Row<SessionAnswers, Rust.SessionOperation, O>;
@@ -89,6 +101,7 @@ export type TasksAnswer<O extends Rust.TasksOperation> = Row<TasksAnswers, Rust.
 export type ThreadAnswer<O extends Rust.ThreadOperation> = Row<ThreadAnswers, Rust.ThreadOperation, O>;
 export type AdminAnswer<R extends Rust.AdminRequest> = Row<AdminAnswers, Rust.AdminRequest, R>;
 export type IndexAnswer<R extends Rust.IndexRequest> = Row<IndexAnswers, Rust.IndexRequest, R>;
+export type QueueAnswer<R extends Rust.QueueRequest> = Row<QueueAnswers, Rust.QueueRequest, R>;
 export type QuestionAnswer<Q extends Rust.Question> = Row<QuestionAnswers, Rust.Question, Q>;
 
 export type AnswerTo<O extends Rust.Operation> = O extends { session: infer S extends Rust.SessionOperation }

@@ -2,6 +2,7 @@
 // so that each of their calls passes through the session's `Ownership` without their knowing of it.
 import { engineOf, OWN_ENGINE } from '../internal/engine-of.js';
 import type { Capabilities, Engine, Request, ThreadLocation } from '../internal/engine.js';
+import type { NativeQueues } from '../internal/native-queues.js';
 import type {
   Address,
   AnswerTo,
@@ -138,6 +139,10 @@ class OwnedEngine implements Engine {
 
   scrub(): Promise<void> {
     return engineOf(this.store).scrub();
+  }
+
+  queues(): NativeQueues | null {
+    return engineOf(this.store).queues();
   }
 
   nextChange(key: string, seen: string | null): Promise<string | null> {

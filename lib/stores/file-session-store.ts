@@ -1,4 +1,4 @@
-import { resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import * as check from '../internal/arguments.js';
 import { addon } from '../internal/addon.js';
 import { NativeEngine } from '../internal/native-engine.js';
@@ -40,7 +40,7 @@ export class FileSessionStore extends NativeSessionStore implements AppendLogSto
     if (locks !== 'file' && locks !== 'directory') throw check.mustBe('locks', '"file" or "directory"', locks);
     const path = resolve(directory);
     const opened = addon.openFileStore(path, check.boolean('sync', sync), threads === 'log', locks === 'directory');
-    const engine = new NativeEngine('files', opened);
+    const engine = new NativeEngine('files', opened, join(path, 'queues.sqlite'));
     super(engine, 'host');
     Object.defineProperty(this, PARTS, { value: { path, logs: new FileLogs(engine) } });
     Object.defineProperty(this, BUILT_IN_LOG_METHODS, { value: { appendLog, readLog, logLength, clearLog } });

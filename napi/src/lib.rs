@@ -14,5 +14,7 @@ mod keys;
 mod lock_status;
 mod open;
 mod outcome;
+#[cfg(feature = "servers")]
+mod queue;
 mod rules;
 mod store;

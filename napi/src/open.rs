@@ -9,7 +9,9 @@ use prism_harness::storage::{redis, sql};
 use crate::errors::Failure;
 use crate::store::Store;
 
-fn opened(store: prism_harness::Result<impl prism_harness::storage::store::Store + 'static>) -> Either<Store, Failure> {
+pub(crate) fn opened(
+    store: prism_harness::Result<impl prism_harness::storage::store::Store + 'static>,
+) -> Either<Store, Failure> {
     match store {
         Ok(store) => Either::A(Store::new(store)),
         Err(error) => Either::B(error.into()),

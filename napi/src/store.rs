@@ -18,7 +18,7 @@ use crate::outcome::Outcome;
 /// completion queue. `locks` are those that a write is made under.
 #[napi]
 pub struct Store {
-    core: Box<dyn store::Store>,
+    pub(crate) core: Box<dyn store::Store>,
     completions: CompletionQueue,
 }
 
@@ -42,7 +42,7 @@ impl Store {
         Self { core: Box::new(core), completions: CompletionQueue::default() }
     }
 
-    fn call(&self, start: impl FnOnce(Reply<Answer>)) -> CallId {
+    pub(crate) fn call(&self, start: impl FnOnce(Reply<Answer>)) -> CallId {
         self.completions.open_call().start(start)
     }
 

@@ -5,6 +5,7 @@ pub mod conversation;
 mod document;
 mod pages;
 pub mod parameters;
+pub mod queue;
 pub mod session;
 pub mod tasks;
 #[cfg(test)]

@@ -21,3 +21,7 @@ pub mod store;
 mod watch;
 
 pub use runtime::Reply;
+#[cfg(all(test, feature = "servers"))]
+pub(crate) use server::queue::{JobPage, News, QueueRequest, Report};
+#[cfg(feature = "servers")]
+pub use server::queue::{QueueWorker, Queues};

@@ -79,6 +79,12 @@ pub trait Store: Send + Sync {
         reply(Err(Error::invalid("this store keeps no logs")));
     }
 
+    /// `None` on files, whose queues are a SQLite store of their own.
+    #[cfg(feature = "servers")]
+    fn queues(&self) -> Option<super::Queues> {
+        None
+    }
+
     /// Frees caches and connections. The store stays usable.
     fn close(&self, reply: Reply<()>);
 

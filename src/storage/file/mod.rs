@@ -40,6 +40,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use cache::set_max_bytes as set_cache_limit;
+#[cfg(feature = "servers")]
+pub(super) use lock::wake::on_removal;
 pub use lock::{IdentitySample, LockForm, PendingRelease, latest_identity_sample, pending_releases, sample_identity};
 pub use platform::{create_directory, node_errno};
 

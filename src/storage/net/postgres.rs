@@ -6,9 +6,9 @@ use futures_util::StreamExt;
 use futures_util::future::select;
 use futures_util::stream::FuturesUnordered;
 use std::pin::pin;
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 use tokio_postgres::config::{ChannelBinding, LoadBalanceHosts, SslMode, SslNegotiation, TargetSessionAttrs};
-use tokio_postgres::{Client, Config};
+use tokio_postgres::{AsyncMessage, Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::endpoint::{ConnectError, Endpoint};
@@ -58,10 +58,15 @@ const HEAD_START: Duration = Duration::from_millis(500);
 /// Time to say goodbye to the server, once a client has been dropped.
 const CLOSING_GRACE: Duration = Duration::from_secs(1);
 
+/// A notification is only a hint, so further ones are dropped.
+const MOST_UNREAD_NOTIFICATIONS: usize = 4096;
+
 /// The driver keeps a socket open until every request has its answer, which a silent server never gives.
 /// Dropping this closes the socket whatever is outstanding.
 pub struct PostgresClient {
     pub client: Client,
+    /// The payloads of the notifications that the client listens for. It ends with the connection.
+    pub notifications: mpsc::Receiver<String>,
     _in_use: oneshot::Sender<()>,
 }
 
@@ -172,16 +177,24 @@ impl PostgresUrl {
         // The server offers no TLS on a socket, and libpq ignores sslmode there.
         let is_plain = self.security == Security::Plain || host.is_socket();
         config.ssl_mode(if is_plain { SslMode::Disable } else { SslMode::Require });
-        let (client, connection) = config.connect(tls).await?;
+        let (client, mut connection) = config.connect(tls).await?;
         let (in_use, when_dropped) = oneshot::channel();
+        let (notified, notifications) = mpsc::channel(MOST_UNREAD_NOTIFICATIONS);
         tokio::spawn(async move {
+            let connection = async {
+                while let Some(Ok(message)) = std::future::poll_fn(|context| connection.poll_message(context)).await {
+                    if let AsyncMessage::Notification(notification) = message {
+                        _ = notified.try_send(notification.payload().to_owned());
+                    }
+                }
+            };
             let grace = async {
                 _ = when_dropped.await;
                 tokio::time::sleep(CLOSING_GRACE).await;
             };
             select(pin!(connection), pin!(grace)).await;
         });
-        Ok(PostgresClient { client, _in_use: in_use })
+        Ok(PostgresClient { client, notifications, _in_use: in_use })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Redis's URLs, with the parameters of Laravel, redis-py and ioredis.
 
-use redis::aio::MultiplexedConnection;
+use redis::aio::{MultiplexedConnection, PubSub};
 use redis::{
     AsyncConnectionConfig, Client, ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo, RedisResult,
     TlsCertificates,
@@ -100,6 +100,12 @@ impl RedisUrl {
     }
 
     /// The caller sets every deadline.
+    pub async fn subscribe(&self, channel: &str) -> RedisResult<PubSub> {
+        let mut subscriber = self.client.get_async_pubsub().await?;
+        subscriber.subscribe(channel).await?;
+        Ok(subscriber)
+    }
+
     pub async fn connect(&self) -> RedisResult<MultiplexedConnection> {
         let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         self.client.get_multiplexed_async_connection_with_config(&config).await

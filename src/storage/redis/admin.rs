@@ -72,6 +72,11 @@ async fn scan(keys: &Keyspace, prefix: &str) -> Attempt<BTreeMap<String, Found>>
         commands.pipeline.invoke_script(SCAN.arg(&cursor).arg(&pattern));
         let ((next, step),): (Step,) = keys.connections.query(&commands).await?;
         for (key, millis_left, held) in step {
+            // A value of the application's may have a key like a queue's, but not its type.
+            let is_queue_key = key[keys.prefix.len()..].starts_with(super::queue::KEY_PREFIX.as_bytes());
+            if is_queue_key && matches!(held.as_str(), "hash" | "zset") {
+                continue;
+            }
             let form = if held == "list" { Form::List } else { Form::Value };
             found.insert(String::from_utf8_lossy(&key[keys.prefix.len()..]).into(), Found { millis_left, form });
         }

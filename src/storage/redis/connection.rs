@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
+use futures_util::StreamExt;
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use redis::{FromRedisValue, InfoDict, Pipeline, RedisError, RedisResult, Script};
@@ -10,7 +11,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::Error;
 use crate::storage::net::redis::RedisUrl;
-use crate::storage::server::backend::{LONGEST_IDLE, TRUSTED_IDLE};
+use crate::storage::server::backend::{LONGEST_IDLE, OnWakeup, TRUSTED_IDLE};
 use crate::storage::server::clock::ServerClock;
 use crate::storage::server::failure::{Attempt, Failure, TIMEOUT, no_answer};
 
@@ -148,6 +149,19 @@ impl Connections {
         let answer = self.send(&connection, commands).await?;
         *self.for_renewals.lock() = Some(connection);
         Ok(answer)
+    }
+
+    /// As `Backend::listen`, on a connection of its own.
+    pub async fn listen(&self, channel: &str, wake: OnWakeup<'_>) -> Attempt<()> {
+        let server = &self.url.endpoint.name;
+        let subscribed = timeout(TIMEOUT, self.url.subscribe(channel)).await;
+        let subscriber = subscribed.map_err(|_| Failure::TimedOut(no_answer(server)))?;
+        let mut messages = subscriber.map_err(|error| self.fault(&error))?.into_on_message();
+        wake(None);
+        while let Some(message) = messages.next().await {
+            wake(str::from_utf8(message.get_payload_bytes()).ok());
+        }
+        Err(Failure::Interrupted(format!("{server}: the connection that listens has closed")))
     }
 
     /// Commands in flight keep the old connection until they end.

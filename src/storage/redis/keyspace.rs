@@ -13,6 +13,11 @@ impl Keyspace {
         format!("{}{key}", self.prefix)
     }
 
+    /// A message's payload is the topic of a wake-up.
+    pub fn wake_channel(&self) -> String {
+        self.value_key("wake")
+    }
+
     pub fn lock_key(&self, key: &str) -> String {
         self.value_key(&lock_key(key))
     }

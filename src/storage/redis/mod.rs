@@ -8,6 +8,7 @@ mod edit;
 mod keyspace;
 mod lists;
 mod locks;
+mod queue;
 mod threads;
 
 use std::sync::Arc;
@@ -19,8 +20,9 @@ use tokio::time::Instant;
 use super::admin::AdminRequest;
 use super::net::redis::RedisUrl;
 use super::server::ServerStore;
-use super::server::backend::{Backend, EditAttempt, EditOutcome, Put, ServerKey};
+use super::server::backend::{Backend, EditAttempt, EditOutcome, OnWakeup, Put, ServerKey};
 use super::server::failure::Attempt;
+use super::server::queue::storage::QueueStorage;
 use super::server::token::LockToken;
 use crate::Result;
 use crate::rules::{Answer, Kind, Operation, Request};
@@ -96,6 +98,14 @@ impl Backend for Redis {
     /// Adding or requeueing a task changes its list's length.
     async fn version(&self, key: &str) -> Attempt<String> {
         admin::length(&self.keys, key).await.map(|length| length.to_string())
+    }
+
+    fn queues(&self) -> &dyn QueueStorage {
+        &self.keys
+    }
+
+    async fn listen(&self, wake: OnWakeup<'_>) -> Attempt<()> {
+        self.keys.connections.listen(&self.keys.wake_channel(), wake).await
     }
 
     async fn answers(&self) -> bool {

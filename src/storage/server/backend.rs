@@ -9,6 +9,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::time::Instant;
 
 use super::failure::Attempt;
+use super::queue::storage::QueueStorage;
 use super::token::LockToken;
 use crate::Error;
 use crate::key::Address;
@@ -98,6 +99,9 @@ pub enum EditOutcome {
     LockExpired,
 }
 
+/// Takes the topic of a wake-up, or `None` for every topic.
+pub type OnWakeup<'a> = &'a (dyn Fn(Option<&str>) + Sync);
+
 #[async_trait]
 pub trait Backend: Send + Sync {
     /// Names the server and the table or prefix, without credentials.
@@ -139,6 +143,12 @@ pub trait Backend: Send + Sync {
 
     /// A text that changes when a task is added to the list under `key`, and is cheap to read.
     async fn version(&self, key: &str) -> Attempt<String>;
+
+    fn queues(&self) -> &dyn QueueStorage;
+
+    /// Passes on other processes' wake-ups until its connection fails, starting with one for every topic. It
+    /// succeeds only to say that this server has none to give.
+    async fn listen(&self, wake: OnWakeup<'_>) -> Attempt<()>;
 
     /// Whether the server answers a new connection.
     async fn answers(&self) -> bool;

@@ -21,8 +21,10 @@ mod fairness;
 mod held;
 mod operations;
 pub(super) mod php_safe;
+pub(super) mod queue;
 mod renewal;
 mod store;
 pub(super) mod token;
+pub(super) mod wakeups;
 
 pub use store::ServerStore;

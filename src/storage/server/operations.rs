@@ -8,7 +8,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::backend::{Backend, EditAttempt, EditOutcome, Edits, Put, ServerKey};
 use super::failure::{Attempt, Failure, TIMEOUT};
+use super::queue::Adding;
 use super::token::LockToken;
+use super::wakeups::{Subscription, Wakeups};
 use crate::rules::Answers;
 use crate::storage::locking::handle::Fences;
 use crate::{Error, Result};
@@ -24,7 +26,9 @@ const SHORTEST_EDIT_TERM: Duration = Duration::from_secs(3);
 const LONGEST_EDIT_TERM: Duration = Duration::from_mins(1);
 
 pub struct Server {
-    pub backend: Box<dyn Backend>,
+    pub backend: Arc<dyn Backend>,
+    pub wakeups: Arc<Wakeups>,
+    pub adding: Adding,
     /// Whether the server answered the last probe, and when that ended. Callers that time out together share one.
     last_probe: tokio::sync::Mutex<Option<(bool, Instant)>>,
     /// Follows how long edits take, so that on a slow network their locks outlast them.
@@ -33,11 +37,21 @@ pub struct Server {
 
 impl Server {
     pub fn new(backend: Box<dyn Backend>) -> Self {
-        Self { backend, last_probe: tokio::sync::Mutex::default(), edit_term: Mutex::new(SHORTEST_EDIT_TERM) }
+        Self {
+            backend: backend.into(),
+            wakeups: Arc::default(),
+            adding: Adding::default(),
+            last_probe: tokio::sync::Mutex::default(),
+            edit_term: Mutex::new(SHORTEST_EDIT_TERM),
+        }
     }
 
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.backend.spawn(Box::pin(task));
+    }
+
+    pub fn subscribe(&self, topic: &str) -> Arc<Subscription> {
+        self.wakeups.subscribe(&self.backend, topic)
     }
 
     /// Repeats `attempt` after a failure that wrote nothing and may pass.

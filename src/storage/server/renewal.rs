@@ -19,7 +19,7 @@ use super::operations::Server;
 use super::token::{LockToken, SHORTEST_TERM};
 
 /// Parsing one long value can keep the network's thread busy for seconds.
-static RENEWAL_THREAD: LazyLock<Runtime> = LazyLock::new(|| single_thread_runtime("prism-renewal"));
+pub static RENEWAL_THREAD: LazyLock<Runtime> = LazyLock::new(|| single_thread_runtime("prism-renewal"));
 
 /// A held lock, as far as its renewals show.
 pub struct RenewedLock {

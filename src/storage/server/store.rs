@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use super::backend::{Backend, Edits, Put, ServerKey};
 use super::contender::WantedKey;
 use super::operations::Server;
+use super::queue::Queues;
 use super::renewal::Renewals;
 use super::{documents, php_safe};
 use crate::key::Address;
@@ -139,8 +140,13 @@ impl Store for ServerStore {
         self.spawn(reply, |server| async move { server.retrying(|| server.backend.scrub()).await });
     }
 
+    fn queues(&self) -> Option<Queues> {
+        Some(Queues(self.0.server.clone()))
+    }
+
     fn close(&self, reply: Reply<()>) {
         self.spawn(reply, |server| async move {
+            server.wakeups.tidy();
             server.backend.close().await;
             Ok(())
         });

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::network::{NetworkSession, Pool, Purpose};
 use super::predicted::Groups;
+use super::queue::SqlQueues;
 use super::schema::{SchemaInfo, Settings};
 use super::schema_cache::SchemaCache;
 use super::session::SqlSession;
@@ -18,10 +19,12 @@ use super::{admin, documents, locks, threads};
 use crate::Error;
 use crate::rules::{Answer, Kind, Request};
 use crate::storage::admin::{AdminRequest, IndexRequest};
-use crate::storage::server::backend::{Backend, EditAttempt, EditOutcome, NETWORK, Put, ServerKey};
+use crate::storage::server::backend::{Backend, EditAttempt, EditOutcome, NETWORK, OnWakeup, Put, ServerKey};
 use crate::storage::server::failure::{Attempt, Failure};
+use crate::storage::server::queue::storage::QueueStorage;
 use crate::storage::server::token::LockToken;
 
+#[derive(Clone)]
 pub enum Connections {
     Pool(Arc<Pool>),
     Sqlite(Arc<Worker>),
@@ -32,6 +35,7 @@ pub struct Database {
     connections: Connections,
     schema: Arc<SchemaCache>,
     groups: Option<Arc<Groups>>,
+    queues: SqlQueues,
 }
 
 /// One operation's statements. It owns its arguments, since on SQLite it may move to another thread.
@@ -47,13 +51,14 @@ impl<T, F> Operation<T> for F where
 
 impl Database {
     pub fn new(identity: Arc<str>, connections: Connections, settings: Settings) -> Self {
+        let queues = SqlQueues::new(connections.clone(), &settings);
         let has_groups = settings.dialect.has_predicted_commits();
         let schema = SchemaCache::new(settings);
         let groups = match &connections {
             Connections::Pool(pool) if has_groups => Some(Groups::new(pool.clone(), schema.clone())),
             _ => None,
         };
-        Self { identity, connections, schema, groups }
+        Self { identity, connections, schema, groups, queues }
     }
 
     async fn run<T: Send + 'static>(&self, access: Access, operation: impl Operation<T>) -> Attempt<T> {
@@ -221,6 +226,18 @@ impl Backend for Database {
             Box::pin(async move { admin::version(session, schema, &key).await })
         })
         .await
+    }
+
+    fn queues(&self) -> &dyn QueueStorage {
+        &self.queues
+    }
+
+    async fn listen(&self, wake: OnWakeup<'_>) -> Attempt<()> {
+        match &self.connections {
+            Connections::Pool(pool) => pool.driver.listen(wake).await?,
+            Connections::Sqlite(worker) => sqlite::wake_file::listen(&worker.path, wake).await,
+        }
+        Ok(())
     }
 
     async fn answers(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Everything in which the three databases' SQL differs. The defaults are what two of them share.
 
+use super::queue::QueueDialect;
 use super::rows::Rows;
 use super::statement::{Parameter, Statement, statement};
 use super::tables::Table;
@@ -40,6 +41,13 @@ pub trait Dialect: Send + Sync {
     /// Whether the statements in `predicted` run on this database.
     fn has_predicted_commits(&self) -> bool {
         false
+    }
+
+    fn for_queues(&self) -> QueueDialect;
+
+    /// Wakes, at the commit, whoever waits for work on this topic. `None` if the server cannot.
+    fn announce(&self, _topic: &str) -> Option<Statement> {
+        None
     }
 
     /// Selects the name, type and collation of each column.

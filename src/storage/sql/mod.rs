@@ -17,6 +17,7 @@ mod network;
 mod open;
 mod postgres;
 mod predicted;
+mod queue;
 mod rows;
 mod schema;
 mod schema_cache;
@@ -28,4 +29,4 @@ mod tables;
 mod threads;
 mod times;
 
-pub use open::{DatabaseOptions, open};
+pub use open::{DatabaseOptions, open, open_file};

@@ -1,5 +1,6 @@
 //! From a URL and options to a database store.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
@@ -58,6 +59,20 @@ pub fn open(url: &str, options: &DatabaseOptions) -> Result<ServerStore> {
     };
     let identity = format!("{name} table {}", settings.tables.state.label());
     Ok(ServerStore::shared(&format!("{url} {options:?}"), Database::new(identity.into(), connections, settings)))
+}
+
+/// A SQLite store with the default options. A URL cannot name every path.
+pub fn open_file(path: &Path) -> Result<ServerStore> {
+    let worker = Worker::of(path);
+    let identity = format!("sqlite:{}", worker.path.display());
+    let settings = Settings {
+        dialect: &SqliteDialect,
+        tables: Tables::new(None, "", "harness_session_state")?,
+        zone: None,
+        may_create_tables: true,
+        clock: Arc::default(),
+    };
+    Ok(ServerStore::shared("", Database::new(identity.into(), Connections::Sqlite(worker), settings)))
 }
 
 fn target(url: &str, options: &DatabaseOptions, clock: &Arc<ServerClock>) -> Result<Target> {

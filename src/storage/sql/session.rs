@@ -43,6 +43,10 @@ pub trait SqlSession: Send {
     /// Runs the writes and commits, if every fence holds. With no transaction open, it makes one.
     async fn commit(&mut self, commit: Commit<'_>) -> Attempt<()>;
 
+    /// Runs the statements and commits, in one round trip, and gives their results. With no transaction open, it
+    /// makes one. If it gets no answer it fails at once as `InDoubt`, though the commit can land until its deadline.
+    async fn transact(&mut self, statements: Vec<Statement>) -> Attempt<Vec<Rows>>;
+
     async fn roll_back(&mut self) -> Attempt<()>;
 
     /// Whether a commit whose answer is lost can only be settled by its `Evidence`.

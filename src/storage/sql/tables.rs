@@ -58,6 +58,9 @@ pub struct Tables {
     pub heads: Table,
     pub addresses: Table,
     pub resources: Table,
+    /// The queues.
+    pub jobs: Table,
+    pub job_meta: Table,
 }
 
 impl Tables {
@@ -89,6 +92,8 @@ impl Tables {
             state: table(state)?,
             threads: table("harness_threads")?,
             messages: table("harness_thread_messages")?,
+            jobs: table("harness_jobs")?,
+            job_meta: table("harness_job_meta")?,
         })
     }
 }

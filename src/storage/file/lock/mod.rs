@@ -16,7 +16,7 @@ mod reclaim;
 mod renewal;
 pub(super) mod stamp;
 mod state;
-mod wake;
+pub(super) mod wake;
 
 pub use form::LockForm;
 pub use identity_sample::{IdentitySample, latest_identity_sample, sample_identity};

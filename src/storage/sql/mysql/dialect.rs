@@ -1,4 +1,5 @@
 use crate::storage::sql::dialect::{ColumnTypes, Dialect, EditLock};
+use crate::storage::sql::queue::QueueDialect;
 use crate::storage::sql::rows::Rows;
 use crate::storage::sql::statement::{Statement, statement};
 use crate::storage::sql::tables::Table;
@@ -10,6 +11,10 @@ pub const NOW: &str = "ROUND(UNIX_TIMESTAMP(NOW(3)) * 1000)";
 pub struct MySqlDialect;
 
 impl Dialect for MySqlDialect {
+    fn for_queues(&self) -> QueueDialect {
+        QueueDialect::MySql
+    }
+
     fn edit_lock(&self) -> EditLock {
         EditLock::CommittedRow
     }

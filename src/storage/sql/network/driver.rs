@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 
 use crate::Error;
+use crate::storage::server::backend::OnWakeup;
 use crate::storage::server::failure::{Failure, TIMEOUT};
 use crate::storage::sql::rows::{Rows, Sink};
 use crate::storage::sql::session::Evidence;
@@ -61,6 +62,11 @@ pub trait Driver: Send + Sync {
     fn name(&self) -> &str;
 
     async fn connect(&self) -> Result<Box<dyn Connection>, Fault>;
+
+    /// As `Backend::listen`.
+    async fn listen(&self, _wake: OnWakeup<'_>) -> Result<(), Fault> {
+        Ok(())
+    }
 
     /// Opens a transaction that the server ends if it goes silent.
     fn begin(&self) -> Vec<Statement>;

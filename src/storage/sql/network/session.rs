@@ -175,6 +175,30 @@ impl SqlSession for NetworkSession {
         }
     }
 
+    async fn transact(&mut self, statements: Vec<Statement>) -> Attempt<Vec<Rows>> {
+        let pool = self.pool.clone();
+        let mut all = Vec::new();
+        if !self.is_in_transaction {
+            self.test_idle_connection().await?;
+            all = pool.driver.begin();
+        }
+        let own = all.len()..all.len() + statements.len();
+        all.extend(statements);
+        all.extend(pool.driver.commit_before(WriteDeadline::from_now(&pool.clock).at));
+
+        self.transaction_evidence = None;
+        self.is_in_transaction = false;
+        match self.send(&all, None).await? {
+            Ok(mut results) => Ok(results.drain(own).collect()),
+            Err(Unfinished::Failed(FaultAt { fault: Fault::Broken(cause), .. })) => Err(Failure::InDoubt(cause)),
+            Err(Unfinished::TimedOut) => Err(Failure::InDoubt(no_answer(pool.driver.name()))),
+            Err(Unfinished::Failed(FaultAt { fault: Fault::Assertion(_), statement })) if statement >= own.end => {
+                Err(Failure::too_late(pool.driver.name()))
+            }
+            Err(unfinished) => Err(self.failure(unfinished)),
+        }
+    }
+
     async fn roll_back(&mut self) -> Attempt<()> {
         self.transaction_evidence = None;
         if self.is_in_transaction {

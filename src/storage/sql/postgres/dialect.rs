@@ -1,4 +1,6 @@
+use super::listening::CHANNEL;
 use crate::storage::sql::dialect::{ColumnTypes, Dialect, EditLock};
+use crate::storage::sql::queue::QueueDialect;
 use crate::storage::sql::rows::Rows;
 use crate::storage::sql::statement::{Statement, statement};
 use crate::storage::sql::tables::Table;
@@ -8,6 +10,14 @@ pub const NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::int8";
 pub struct PostgresDialect;
 
 impl Dialect for PostgresDialect {
+    fn for_queues(&self) -> QueueDialect {
+        QueueDialect::Postgres
+    }
+
+    fn announce(&self, topic: &str) -> Option<Statement> {
+        Some(statement!("SELECT 1 FROM pg_notify('{CHANNEL}', ?)", topic))
+    }
+
     fn edit_lock(&self) -> EditLock {
         EditLock::UncommittedRow
     }

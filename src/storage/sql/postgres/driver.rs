@@ -8,6 +8,7 @@ use super::connection::{PostgresConnection, fault};
 use super::dialect::NOW;
 use crate::storage::net::endpoint::ConnectError;
 use crate::storage::net::postgres::PostgresUrl;
+use crate::storage::server::backend::OnWakeup;
 use crate::storage::server::doubt::Fate;
 use crate::storage::sql::network::{Connection, Driver, Fault, IDLE_TRANSACTION_SECONDS};
 use crate::storage::sql::rows::{FromRow, Row, Rows};
@@ -42,6 +43,10 @@ impl Driver for PostgresDriver {
             Err(ConnectError::Driver(error)) => Err(fault(&self.0.endpoint, &error)),
             Err(ConnectError::Other(error)) => Err(Fault::Refused(error)),
         }
+    }
+
+    async fn listen(&self, wake: OnWakeup<'_>) -> Result<(), Fault> {
+        super::listening::listen(&self.0, wake).await
     }
 
     /// With `synchronous_commit = off` the server would acknowledge a commit that a crash can still undo.

@@ -219,6 +219,14 @@ impl SqlSession for SqliteConnection {
         Ok(())
     }
 
+    async fn transact(&mut self, statements: Vec<Statement>) -> Attempt<Vec<Rows>> {
+        let results = match self.transaction {
+            None => self.begin(statements).await?,
+            Some(_) => self.run(&statements).await?,
+        };
+        self.commit(Commit::default()).await.map(|()| results)
+    }
+
     async fn roll_back(&mut self) -> Attempt<()> {
         self.undo();
         Ok(())

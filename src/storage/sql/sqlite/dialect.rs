@@ -1,4 +1,5 @@
 use crate::storage::sql::dialect::{ColumnTypes, Dialect, EditLock};
+use crate::storage::sql::queue::QueueDialect;
 use crate::storage::sql::rows::Rows;
 use crate::storage::sql::statement::{Parameter, Statement, statement};
 use crate::storage::sql::tables::Table;
@@ -6,6 +7,10 @@ use crate::storage::sql::tables::Table;
 pub struct SqliteDialect;
 
 impl Dialect for SqliteDialect {
+    fn for_queues(&self) -> QueueDialect {
+        QueueDialect::Sqlite
+    }
+
     fn edit_lock(&self) -> EditLock {
         EditLock::WholeFile
     }

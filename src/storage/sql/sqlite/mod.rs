@@ -6,6 +6,7 @@ mod dialect;
 mod own_locks;
 mod scrub;
 mod unused_space;
+pub mod wake_file;
 mod worker;
 
 pub use connection::SqliteConnection;

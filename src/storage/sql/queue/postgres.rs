@@ -1,0 +1,168 @@
+//! The writes on PostgreSQL. Each step is one statement over arrays, so a whole transaction is one round trip.
+//!
+//! Rows are found in a lateral subquery and then written by their `ctid`, which leaves the planner no join to choose.
+
+use super::dialect::array;
+use super::sql::{CLAIMED, JOB_COLUMNS, READY, Sql, WAITING, distinct};
+use crate::rules::queue::{Change, Claim, Job, Status};
+use crate::storage::server::failure::Attempt;
+use crate::storage::server::queue::storage::{ClaimRequest, Exchange, Exchanged};
+use crate::storage::sql::rows::Rows;
+use crate::storage::sql::session::SqlSession;
+use crate::storage::sql::statement::{Parameter, Statement, statement};
+
+fn texts<'a, T>(items: &'a [T], text: impl Fn(&'a T) -> Option<&'a str>) -> Parameter {
+    array(items.iter().map(text))
+}
+
+fn numbers<T, N: ToString>(items: &[T], number: impl Fn(&T) -> N) -> Parameter {
+    array(items.iter().map(|item| Some(number(item).to_string())))
+}
+
+pub fn insert(sql: &Sql, queue: &str, new: &[Job]) -> Statement {
+    let (jobs, now) = (&sql.jobs, sql.dialect.now());
+    statement!(
+        "INSERT INTO {jobs} (queue, id, payload, priority, attempts, backoff_ms, group_key, run_at, stage, sort_key,
+           spent, lapsed, result, error)
+         SELECT ?, id, payload, priority, attempts, backoff_ms, group_key, run_at + run_at_from_now * {now}, stage,
+           sort_key + key_from_now * {now}, spent, lapsed, result, error
+         FROM unnest(?::text[], ?::text[], ?::int[], ?::int[], ?::int8[], ?::text[], ?::int8[], ?::int[], ?::int[],
+           ?::int8[], ?::int[], ?::int[], ?::int[], ?::text[], ?::text[])
+           AS added(id, payload, priority, attempts, backoff_ms, group_key, run_at, run_at_from_now, stage, sort_key,
+             key_from_now, spent, lapsed, result, error)
+         ON CONFLICT DO NOTHING",
+        queue,
+        texts(new, |job| Some(&job.id)),
+        texts(new, |job| Some(&job.payload)),
+        numbers(new, |job| job.priority),
+        numbers(new, |job| job.attempts),
+        numbers(new, |job| job.backoff_millis),
+        texts(new, |job| job.group.as_deref()),
+        numbers(new, |job| job.run_at.parts().0),
+        numbers(new, |job| u8::from(job.run_at.parts().1)),
+        numbers(new, |job| job.status.stage as u8),
+        numbers(new, |job| job.status.sort_key.parts().0),
+        numbers(new, |job| u8::from(job.status.sort_key.parts().1)),
+        numbers(new, |job| job.status.spent),
+        numbers(new, |job| u8::from(job.status.has_lapsed)),
+        texts(new, |job| job.status.result.as_deref()),
+        texts(new, |job| job.status.error.as_deref()),
+    )
+}
+
+/// The caller has the lock on the queue's groups.
+pub fn hand_on(sql: &Sql, queue: &str, groups: &[&str]) -> Statement {
+    let (jobs, become_head) = (&sql.jobs, sql.become_head());
+    statement!(
+        "UPDATE {jobs} SET {become_head} WHERE ctid = ANY(ARRAY(
+           SELECT first.ctid FROM unnest(?::text[]) AS given(name), LATERAL (
+             SELECT ctid, stage FROM {jobs} WHERE group_key = given.name AND queue = ? AND stage <= {WAITING}
+             ORDER BY stage, seq LIMIT 1
+           ) first WHERE first.stage = {WAITING}))",
+        texts(groups, |group| Some(group)),
+        queue
+    )
+}
+
+pub async fn exchange(session: &mut dyn SqlSession, sql: &Sql, queue: &str, exchange: &Exchange) -> Attempt<Exchanged> {
+    let groups = distinct(exchange.changes.iter().map(Change::group_to_hand_on));
+    let (mut updates, mut removals) = (Vec::new(), Vec::new());
+    for change in &exchange.changes {
+        match &change.to {
+            Some(to) => updates.push((change, to)),
+            None => removals.push(change),
+        }
+    }
+
+    let mut statements = sql.dialect.plan_settings();
+    statements.extend(sql.lock_groups(queue).filter(|_| !groups.is_empty()));
+    let first_write = statements.len();
+    statements.extend((!updates.is_empty()).then(|| update(sql, queue, &updates)));
+    statements.extend((!removals.is_empty()).then(|| remove(sql, queue, &removals)));
+    let writes = first_write..statements.len();
+    statements.extend((!groups.is_empty()).then(|| hand_on(sql, queue, &groups)));
+    statements.extend(exchange.makes_work().then(|| sql.general.announce(queue)).flatten());
+    statements.extend(exchange.claim.as_ref().map(|request| claim(sql, queue, request)));
+
+    let mut results = session.transact(statements).await?;
+    let claimed = exchange.claim.as_ref().and_then(|_| results.pop()).into_iter().flat_map(Rows::all).collect();
+    let mut written: Vec<i64> = results.drain(writes).flat_map(Rows::all).collect();
+    written.sort_unstable();
+    let applied = exchange.changes.iter().map(|change| written.binary_search(&change.seq).is_ok()).collect();
+    Ok(Exchanged { applied, claimed })
+}
+
+const CONDITION_ARRAYS: &str = "?::text[], ?::int[], ?::text[], ?::int8[]";
+const CONDITION_NAMES: &str = "id, old_stage, old_claim, old_key";
+
+fn condition_arrays(changes: &[&Change]) -> [Parameter; 4] {
+    [
+        texts(changes, |change| Some(&change.id)),
+        numbers(changes, |change| change.from.stage as u8),
+        array(changes.iter().map(|change| Some(Claim::text_of(change.from.claim.as_ref())))),
+        array(changes.iter().map(|change| change.from.sort_key.map(|key| key.to_string()))),
+    ]
+}
+
+/// Follows the arrays, which are named `change`. It selects the sequence numbers of the rows that were written.
+fn where_unchanged(sql: &Sql) -> String {
+    let (jobs, queue) = (&sql.jobs, sql.dialect.unindexed_queue());
+    format!(
+        ", LATERAL (SELECT ctid FROM {jobs} WHERE id = change.id AND {queue} = ? LIMIT 1) found
+         WHERE job.ctid = found.ctid AND job.stage + 0 = old_stage AND job.claim = old_claim
+           AND job.sort_key = COALESCE(old_key, job.sort_key)
+         RETURNING job.seq"
+    )
+}
+
+fn update(sql: &Sql, queue: &str, updates: &[(&Change, &Status)]) -> Statement {
+    let (jobs, now) = (&sql.jobs, sql.dialect.now());
+    let changes: Vec<_> = updates.iter().map(|(change, _)| *change).collect();
+    let mut update = statement!(
+        "UPDATE {jobs} job SET stage = change.stage, sort_key = change.sort_key + key_from_now * {now},
+           claim = change.claim, spent = change.spent, lapsed = change.lapsed, result = change.result,
+           error = change.error, run_at = 0
+         FROM unnest(?::int[], ?::int8[], ?::int[], ?::text[], ?::int[], ?::int[], ?::text[], ?::text[], {CONDITION_ARRAYS})
+           AS change(stage, sort_key, key_from_now, claim, spent, lapsed, result, error, {CONDITION_NAMES})",
+        numbers(updates, |(_, to)| to.stage as u8),
+        numbers(updates, |(_, to)| to.sort_key.parts().0),
+        numbers(updates, |(_, to)| u8::from(to.sort_key.parts().1)),
+        array(updates.iter().map(|(_, to)| Some(Claim::text_of(to.claim.as_ref())))),
+        numbers(updates, |(_, to)| to.spent),
+        numbers(updates, |(_, to)| u8::from(to.has_lapsed)),
+        texts(updates, |(_, to)| to.result.as_deref()),
+        texts(updates, |(_, to)| to.error.as_deref()),
+    );
+    update.parameters.extend(condition_arrays(&changes));
+    update.then(&where_unchanged(sql), [queue.into()])
+}
+
+fn remove(sql: &Sql, queue: &str, changes: &[&Change]) -> Statement {
+    let jobs = &sql.jobs;
+    let mut delete = statement!("DELETE FROM {jobs} job USING unnest({CONDITION_ARRAYS}) AS change({CONDITION_NAMES})");
+    delete.parameters.extend(condition_arrays(changes));
+    delete.then(&where_unchanged(sql), [queue.into()])
+}
+
+fn claim(sql: &Sql, queue: &str, ClaimRequest { claim, count, lease_millis, after }: &ClaimRequest) -> Statement {
+    let (jobs, now) = (&sql.jobs, sql.dialect.now());
+    let first = |condition: &str| {
+        format!(
+            "SELECT ctid FROM {jobs} WHERE queue = ? AND stage = {READY} {condition}
+             ORDER BY sort_key, seq LIMIT {count} FOR UPDATE SKIP LOCKED"
+        )
+    };
+    let (chosen, queue_marks) = match after {
+        None => (first(""), 1),
+        Some(after) => {
+            let higher = first(&format!("AND sort_key < {}", after.sort_key));
+            let later = first(&format!("AND sort_key = {} AND seq > {}", after.sort_key, after.seq));
+            (format!("SELECT * FROM ({higher}) higher UNION ALL SELECT * FROM ({later}) later LIMIT {count}"), 2)
+        }
+    };
+    let update = statement!(
+        "UPDATE {jobs} SET stage = {CLAIMED}, claim = ?, sort_key = {now} + {lease_millis}",
+        claim.to_string()
+    );
+    update.then(&format!("WHERE ctid = ANY(ARRAY({chosen})) RETURNING {JOB_COLUMNS}"), vec![queue.into(); queue_marks])
+}
