@@ -12,6 +12,8 @@ import {
   said,
 } from '../support/deployments.mjs';
 import { holding } from '../support/holding.mjs';
+import { proxyTo } from '../support/proxy.mjs';
+import { freshDatabase, openStore, SQL_KINDS } from '../support/servers.mjs';
 import { oneOfEachStatus, shop } from '../support/turns.mjs';
 
 const scopesLeft = async (harness) => (await harness.sessions()).sessions.map(({ scope }) => scope).toSorted();
@@ -135,5 +137,30 @@ test.each([undefined, {}, { idleSeconds: -1 }, { idleSeconds: '0' }, { idleSecon
     await finished(session('a'));
     await expect(harness.prune(options)).rejects.toMatchObject({ code: 'invalid_argument' });
     expect(await scopesLeft(harness)).toEqual(['a']);
+  },
+);
+
+test.each(SQL_KINDS.filter((kind) => kind !== 'sqlite'))(
+  'a message recorded just before the removal stays, on %s',
+  async (kind) => {
+    const database = await freshDatabase(kind);
+    const proxy = await proxyTo(database);
+    const session = harnessOn(openStore(database)).for(ALICE).session('support');
+    await session.thread().record([said('old')]);
+
+    // The removal starts with this statement.
+    const quote = kind === 'postgres' ? '"' : '`';
+    const removal = 'SELECT "key" FROM "harness_session_state" WHERE "key" = '.replaceAll('"', quote);
+    const recorded = new Promise((resolve) => {
+      proxy.holdUp(removal, () =>
+        session
+          .thread()
+          .record([said('new')])
+          .then(resolve),
+      );
+    });
+    const report = await harnessOn(openStore(proxy.database)).prune({ idleSeconds: 0 });
+    await recorded;
+    expect([report.sessions, await session.thread().count()]).toEqual([[], 2]);
   },
 );

@@ -15,6 +15,7 @@ import type { JsonObject } from '../json.js';
 import { addressIn } from '../session/address.js';
 import { forgetAddress } from '../session/ownership.js';
 import { withSessionLock } from '../session/session-lock.js';
+import { messageIn } from '../thread/thread.js';
 import { purgeIndexed } from './erase.js';
 import { addressesBySession, problemOf } from './listing.js';
 import type { RawStore } from './raw-store.js';
@@ -41,6 +42,7 @@ export interface PruneReport {
 interface Judged extends Pick<Summary, 'key' | 'address'> {
   /** Stands for what it held at the first reading. Null if it must stay. */
   digest: string | null;
+  lastPosition?: number;
 }
 
 /** Enough for a database's writes to share their commits, and few enough to leave it to the application. */
@@ -109,7 +111,7 @@ class Prune {
     try {
       const { todo, claimed } = await reader.taskCounts();
       if (todo + claimed > 0 || (await this.#hasKeysElsewhere(summary))) return kept;
-      return { key, address, digest: await digestOf(reader) };
+      return { key, address, ...(await contentsOf(reader)) };
     } catch (error) {
       this.#report.problems.push(problemOf(error));
       return kept;
@@ -136,11 +138,12 @@ class Prune {
 
   async #removeIfUnchanged(group: Judged[]): Promise<void> {
     const removeAll = async (): Promise<void> => {
-      const [livePlans, digests] = await Promise.all([
+      const [livePlans, now] = await Promise.all([
         this.#readLivePlans(),
-        Promise.all(group.map((one) => digestOf(this.#readerOf(one)))),
+        Promise.all(group.map((one) => contentsOf(this.#readerOf(one)))),
       ]);
-      if (group.some(({ key, digest }, index) => digest !== digests[index] || Object.hasOwn(livePlans, key))) return;
+      if (group.some(({ key, digest }, index) => digest !== now[index]!.digest || Object.hasOwn(livePlans, key)))
+        return;
       for (const session of group) {
         await this.#remove(session);
         this.#report.sessions.push(session.key);
@@ -168,7 +171,7 @@ class Prune {
     return withSessionLock({ key, durable, ephemeral, isIndexed: isIndexed(address), kind: 'lock', ...timing }, inner);
   }
 
-  async #remove({ key, address }: Judged): Promise<void> {
+  async #remove({ key, address, lastPosition }: Judged): Promise<void> {
     const { durable, ephemeral } = this.slots;
     const addressKey = partKey(key, 'address');
     const keys = allPartKeys(key).filter((part) => part !== addressKey);
@@ -178,7 +181,7 @@ class Prune {
     if (addressIn(await durable.store.get(addressKey)) !== null) keys.push(addressKey);
 
     const purge = async (): Promise<void> => {
-      for (const store of new Set<RawStore>([durable, ephemeral])) await store.remove(keys, address);
+      for (const store of new Set<RawStore>([durable, ephemeral])) await store.remove(keys, address, lastPosition);
     };
     await (isIndexed(address) ? purgeIndexed(durable.store, address, purge) : purge());
     forgetAddress(durable.store, key);
@@ -205,8 +208,8 @@ function keyWithoutAgent({ key, address }: Judged): string {
     : sessionKey({ type: address.type!, id: address.id!, scope: address.scope });
 }
 
-/** Any turn, message, task or setting changes it. */
-async function digestOf(reader: SessionReader): Promise<string> {
+/** Any turn, message, task or setting changes the digest. */
+async function contentsOf(reader: SessionReader): Promise<Pick<Judged, 'digest' | 'lastPosition'>> {
   const [{ last }, ...rest] = await Promise.all([
     reader.readTraces(),
     reader.payload('ephemeral'),
@@ -214,5 +217,6 @@ async function digestOf(reader: SessionReader): Promise<string> {
     reader.taskCounts(),
   ]);
   const contents = [last?.position, last?.run_id, last?.recorded_at, rest];
-  return createHash('sha256').update(JSON.stringify(contents)).digest('base64');
+  const digest = createHash('sha256').update(JSON.stringify(contents)).digest('base64');
+  return { digest, lastPosition: last === undefined ? 0 : messageIn(last).position };
 }

@@ -82,9 +82,10 @@ export class RawStore {
   }
 
   /** Removes these keys, and the thread rows at the address. The caller holds the keys' locks. */
-  async remove(keys: string[], address: Address | null): Promise<void> {
+  async remove(keys: string[], address: Address | null, lastPosition?: number): Promise<void> {
     // A purge on files reads the whole directory for drafts, which is too much to do for each of many sessions.
-    if (address !== null && !this.#native?.capabilities.isDirectory) return this.engine.purge(keys, address);
+    if (address !== null && !this.#native?.capabilities.isDirectory)
+      return this.engine.purge(keys, address, lastPosition);
     for (const key of keys) await this.store.forget(key);
   }
 

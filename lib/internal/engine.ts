@@ -84,8 +84,11 @@ export interface Engine {
   /** What is of no more use. With `remove`, the dead and the expired go. */
   leftovers(remove: boolean): Promise<Leftover[]>;
 
-  /** Removes every trace of these keys, and the session's thread rows. The caller holds the keys' locks. */
-  purge(keys: string[], address: Address): Promise<void>;
+  /**
+   * Removes every trace of these keys, and the session's thread rows. The caller holds the keys' locks.
+   * An append to rows takes none of those, so with `lastPosition` this is `session_locked` if the thread has grown past it.
+   */
+  purge(keys: string[], address: Address, lastPosition?: number): Promise<void>;
 
   /** Only where threads are rows. */
   indexTables<const R extends IndexRequest>(request: R): Promise<IndexAnswer<R>>;

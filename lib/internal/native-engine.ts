@@ -208,8 +208,8 @@ export class NativeEngine implements Engine {
     return this.#admin({ leftovers: { remove } });
   }
 
-  async purge(keys: string[], address: Address): Promise<void> {
-    await this.#admin({ purge: { keys, address } });
+  async purge(keys: string[], address: Address, lastPosition?: number): Promise<void> {
+    await this.#admin({ purge: { keys, address, lastPosition } });
   }
 
   async indexTables<const R extends IndexRequest>(request: R): Promise<IndexAnswer<R>> {

@@ -25,7 +25,7 @@ export type AdminRequest =
   | { list: { participant?: Participant | null } }
   | { locked: { key: string } }
   | { leftovers: { remove: boolean } }
-  | { purge: { keys: Array<string>; address: Address } }
+  | { purge: { keys: Array<string>; address: Address; lastPosition?: number | null } }
   | { sessions: SessionPageRequest }
   | { indexTables: IndexRequest };
 

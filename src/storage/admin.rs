@@ -29,7 +29,9 @@ pub enum AdminRequest {
     /// A `Leftover` for each thing that is of no more use. With `remove`, the dead and expired ones go.
     Leftovers { remove: bool },
     /// Removes every trace of these keys, and every thread row at the address.
-    Purge { keys: Vec<String>, address: Address },
+    /// With `last_position`, a database refuses as locked if the live thread has grown past it.
+    #[serde(rename_all = "camelCase")]
+    Purge { keys: Vec<String>, address: Address, last_position: Option<f64> },
     /// A `SessionPage`. Only a database can give one.
     Sessions(SessionPageRequest),
     /// Only a database has these tables.

@@ -26,7 +26,9 @@ pub async fn answer(session: &mut dyn SqlSession, schema: &SchemaInfo, request: 
             Ok(Answer::json(found.is_some_and(|row| !row.has_expired(schema))))
         }
         AdminRequest::Leftovers { remove } => Ok(admin::list(leftovers(session, schema, *remove).await?)?),
-        AdminRequest::Purge { keys, address } => purge(session, schema, keys, address).await.map(|()| Answer::null()),
+        AdminRequest::Purge { keys, address, last_position } => {
+            purge(session, schema, keys, address, *last_position).await.map(|()| Answer::null())
+        }
         AdminRequest::Sessions(request) => sessions::page(session, schema, request).await,
         AdminRequest::IndexTables(request) => address_index::answer(session, schema, request).await,
     }
@@ -148,7 +150,13 @@ async fn threads_of(
     Ok(found)
 }
 
-async fn purge(session: &mut dyn SqlSession, schema: &SchemaInfo, keys: &[String], address: &Address) -> Attempt<()> {
+async fn purge(
+    session: &mut dyn SqlSession,
+    schema: &SchemaInfo,
+    keys: &[String],
+    address: &Address,
+    last_position: Option<f64>,
+) -> Attempt<()> {
     let (state, threads_table, messages) = (&schema.tables.state, &schema.tables.threads, &schema.tables.messages);
     let select = |key: &String| statement!("SELECT `key` FROM {state} WHERE `key` = ?", key.as_str());
     let mut writes = Vec::new();
@@ -157,6 +165,12 @@ async fn purge(session: &mut dyn SqlSession, schema: &SchemaInfo, keys: &[String
         if found.first::<String>().as_ref() == Some(key) {
             writes.push(documents::delete(schema, key));
         }
+    }
+    if let Some(position) = last_position
+        && threads::has_grown_past(session, schema, address, position).await?
+    {
+        let key = keys.first().cloned().unwrap_or_default();
+        return Err(crate::Error::Locked { key, wait_seconds: 0.0 }.into());
     }
     let found = match [&address.participant_type, &address.id].map(|text| text.as_ref().and_then(Text::plain)) {
         [Some(participant_type), Some(id)] => threads_of(session, schema, &participant_type, &id).await?,

@@ -15,4 +15,4 @@ pub use appender::insert_rows;
 pub use edit::{edit, forget};
 pub use end::{Append, ThreadEnd, is_predictable, plan_append};
 pub use entries::Entries;
-pub use read::{has_rows, read};
+pub use read::{has_grown_past, has_rows, read};

@@ -13,7 +13,7 @@ use crate::storage::sql::rows::{Cells, Rows, Scan, Visit};
 use crate::storage::sql::schema::SchemaInfo;
 use crate::storage::sql::session::{SqlSession, each};
 use crate::storage::sql::statement::{Parameter, Statement};
-use crate::{Result, json};
+use crate::{Result, json, key};
 
 pub fn operation(request: &Request) -> &Operation {
     let rules::Operation::Thread(operation) = &request.operation else {
@@ -25,6 +25,20 @@ pub fn operation(request: &Request) -> &Operation {
 pub async fn has_rows(session: &mut dyn SqlSession, schema: &SchemaInfo, key: &ServerKey) -> Attempt<bool> {
     let Some(address) = Address::of(session, schema, key).await? else { return Ok(false) };
     Ok(address.thread_id(session.one(address.find("")).await?)?.is_some())
+}
+
+/// Locks the live thread's row, as an append does, so the answer holds until the open transaction ends.
+pub async fn has_grown_past(
+    session: &mut dyn SqlSession,
+    schema: &SchemaInfo,
+    owner: &key::Address,
+    position: f64,
+) -> Attempt<bool> {
+    // An address that the tables cannot hold has no rows.
+    let Ok(address) = Address::new(schema, owner.clone()) else { return Ok(false) };
+    let later = address.messages("1").then("AND `position` > ? LIMIT 1", [i64::from(position as i32).into()]);
+    let [_, later] = each(session.run(&[address.find(schema.dialect.for_update()), later]).await?);
+    Ok(!later.is_empty())
 }
 
 pub async fn read(
