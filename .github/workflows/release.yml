@@ -50,16 +50,16 @@ jobs:
     container: ${{ matrix.container }}
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
         with:
           persist-credentials: false
       - &setup-node
         if: ${{ !matrix.alpine }}
-        uses: actions/setup-node@v6
+        uses: actions/setup-node@249970729cb0ef3589644e2896645e5dc5ba9c38 # v6.5.0
         with:
           node-version: ${{ env.NODE_VERSION }}
       - if: ${{ !matrix.alpine }}
-        uses: dtolnay/rust-toolchain@master
+        uses: dtolnay/rust-toolchain@3c5f7ea28cd621ae0bf5283f0e981fb97b8a7af9 # master, 2026-03-27
         with:
           toolchain: ${{ env.RUST_VERSION }}
       - name: Build
@@ -75,13 +75,13 @@ jobs:
         env:
           # Rust links musl statically by default, and then cannot make a shared library.
           RUSTFLAGS: -C target-feature=-crt-static
-      - uses: actions/upload-artifact@v7
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: binary-${{ matrix.platform }}
           path: prebuilds/prism-harness.${{ matrix.platform }}.node
           if-no-files-found: error
       - if: ${{ matrix.platform == 'linux-x64-gnu' }}
-        uses: actions/upload-artifact@v7
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: dist
           path: dist
@@ -93,28 +93,28 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
         with:
           persist-credentials: false
       - name: Check that the tag is the package's version
         if: ${{ github.ref_type == 'tag' }}
         run: test "$GITHUB_REF_NAME" = "v$(jq -r .version package.json)"
-      - uses: actions/download-artifact@v8
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: binary-*
           merge-multiple: true
           path: prebuilds
-      - uses: actions/download-artifact@v8
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           name: dist
           path: dist
-      # `prepare` would replace the glibc 2.28 binary with one for this runner, and npm 10 runs it despite --ignore-scripts.
+      # `prepack` would replace the glibc 2.28 binary with one for this runner.
       - name: Pack
         run: |
-          npm pkg delete scripts.prepare
+          npm pkg delete scripts.prepack
           npm pack
           node scripts/pack-current.mjs
-      - uses: actions/upload-artifact@v7
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: package
           path: '*.tgz'
@@ -130,11 +130,11 @@ jobs:
     env:
       INSTALL_AND_TRY: cp scripts/smoke-test.mjs app && cd app && npm init --yes && npm install ./*.tgz && node smoke-test.mjs
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
         with:
           persist-credentials: false
       - *setup-node
-      - uses: actions/download-artifact@v8
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           name: package
           path: app
