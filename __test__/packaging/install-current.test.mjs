@@ -7,6 +7,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { bareEnvironment } from '../support/installing.mjs';
+import { brokenLinks } from '../support/markdown.mjs';
 import { NONCE, owner, RECORD } from '../support/owner-records.mjs';
 import { PROJECT } from '../support/processes.mjs';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
@@ -41,6 +42,10 @@ describe.skipIf(process.platform === 'win32')('the installed current tarball', {
     expect(Object.keys(packages)).toEqual(['', `node_modules/${ALIAS}`]);
     expect(packages[`node_modules/${ALIAS}`].name).toBe('prism-harness-native-current');
     expect(packages[`node_modules/${ALIAS}`]).not.toHaveProperty('hasInstallScript');
+  });
+
+  test('has a manual whose links all work', () => {
+    expect(brokenLinks(join(app, 'node_modules', ALIAS))).toEqual([]);
   });
 
   test('type-checks and runs a program written for 0.11', async () => {

@@ -38,4 +38,7 @@ export const needIlluminate = requirement(
   aptInstall('php-illuminate-support php-illuminate-container'),
   () => succeeds('php', '-r', LOAD_ILLUMINATE),
 );
+export const needComposer = requirement('Composer', aptInstall('composer'), () =>
+  succeeds('sh', '-c', 'command -v composer'),
+);
 export const needPython = requirement('Python 3.10', aptInstall('python3 python3-venv'), installPythonPort);
