@@ -6,6 +6,7 @@
 //         are left out. `npm` would build, download or start this suite again, so fixtures/check-npm-command.mjs only
 //         checks what it is given. install.test.mjs and install-current.test.mjs run the real installs.
 //   php   Part of a Laravel app's configuration, through which a value must get stored.
+//   sql   Makes tables on the database that its first line names, and a queue must then work on them.
 //   json  Must parse.
 //   text  A drawing, with nothing to check.
 //
@@ -21,7 +22,9 @@ import { providerServer } from '../integrations/providers/server.mjs';
 import { blocksOf, brokenLinks, pagesIn } from '../support/markdown.mjs';
 import { PROJECT, start } from '../support/processes.mjs';
 import { LOAD_ILLUMINATE, needComposer, needIlluminate, needPhp } from '../support/programs.mjs';
+import { ON_MYSQL } from '../support/server-processes.mjs';
 import { available, freshDatabase, openStore, privateServer } from '../support/servers.mjs';
+import { sql } from '../support/sql.mjs';
 
 const MANIFEST = JSON.parse(readFileSync(join(PROJECT, 'package.json'), 'utf8'));
 const TARBALL = `${MANIFEST.name}-${MANIFEST.version}.tgz`;
@@ -80,12 +83,24 @@ function expectToPrint(lines, source, comment) {
 }
 
 test('every block is in a language that is checked', () => {
-  const unchecked = blocks.filter(({ language }) => !['ts', 'sh', 'php', 'json', 'text'].includes(language));
+  const unchecked = blocks.filter(({ language }) => !['ts', 'sh', 'php', 'sql', 'json', 'text'].includes(language));
   expect(unchecked.map((block) => `${placeOf(block)} is in [${block.language}]`)).toEqual([]);
 });
 
 test.for(inLanguage('json'))('the JSON at $page line $line is an object', ({ source }) => {
   expect(JSON.parse(source)).toBeTypeOf('object');
+});
+
+test.for(inLanguage('sql'))('the tables at $page line $line hold a queue', async ({ source }, context) => {
+  const kind = { PostgreSQL: 'postgres', MariaDB: 'mariadb', SQLite: 'sqlite' }[/^-- (\w+)/.exec(source)[1]];
+  const database = await emptyServer(kind, context);
+  const statements = ON_MYSQL ? source.replaceAll('utf8mb4_nopad_bin', 'utf8mb4_0900_bin') : source;
+  await sql(database, statements.replace(/;\s*$/, ''));
+
+  const store = openStore(database, { createTables: false });
+  const queue = new PrismHarness({ drivers: { default: () => store } }).queue('jobs');
+  const { id } = await queue.add({ order: 12 });
+  expect(await queue.find(id)).toMatchObject({ state: 'todo', payload: { order: 12 } });
 });
 
 test('the README lists every page', () => {
@@ -113,7 +128,10 @@ describe('TypeScript', () => {
       strict: true,
       noUncheckedIndexedAccess: true,
       noImplicitOverride: true,
+      // What Node needs to run the files as they are.
       verbatimModuleSyntax: true,
+      erasableSyntaxOnly: true,
+      rewriteRelativeImportExtensions: true,
       target: 'es2023',
       module: 'nodenext',
       types: ['node'],
@@ -139,7 +157,7 @@ describe('TypeScript', () => {
   test.for(blocks.filter(fileNameOf))('the file at $page line $line is run or imported', (block) => {
     const stem = basename(fileNameOf(block), '.mts');
     const sources = blocks.filter(({ page }) => page === block.page).map(({ source }) => source);
-    expect(sources.join('')).toMatch(new RegExp(`npx tsx ${stem}\\.mts|from '\\./${stem}\\.mjs'`));
+    expect(sources.join('')).toMatch(new RegExp(`(node |from '\\./)${stem}\\.mts`));
   });
 });
 
@@ -177,7 +195,9 @@ describe.skipIf(process.platform === 'win32')('with the tarball', () => {
 });
 
 async function runCommands(block, options, context) {
-  const commands = (await onLoopback(block.source, context)).replace(/ \[(--|[A-Z])[^\]]*\]/g, '');
+  let commands = (await onLoopback(block.source, context)).replace(/ \[(--|[A-Z])[^\]]*\]/g, '');
+  // As the README tells those whose Node does not run TypeScript.
+  if (!process.features.typescript) commands = commands.replace(/^node (?=\S+\.mts)/gm, 'npx tsx ');
   const shell = start(
     'bash',
     ['--norc', '-euo', 'pipefail', '-c', `. ./exported\n${commands}export -p > exported`],
