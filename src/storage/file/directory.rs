@@ -54,7 +54,8 @@ impl Directory {
     }
 
     /// Replaces `target` with about `bytes` of content. A failure before the rename leaves it as it was,
-    /// and leaves no draft.
+    /// and leaves no draft. The caller must have closed `target` by the time `content` returns, because some file
+    /// systems on Windows cannot replace an open file.
     pub fn replace(
         &self,
         target: &Path,

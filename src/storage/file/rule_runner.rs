@@ -112,6 +112,8 @@ impl RuleRunner {
         }
         let continuation = transcript(&mut continuation);
         if clears {
+            // Closed first, because the file is about to be replaced.
+            drop(log);
             self.write_log(files, continuation, check_locks, post_commit)?;
         } else if truncates {
             log.rewrite(continuation, check_locks, post_commit)?;

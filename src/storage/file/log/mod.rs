@@ -98,18 +98,19 @@ impl<'a> Log<'a> {
     /// Replaces the log with the lines that a continuation has not removed, and then its own. Readers take no lock,
     /// so if the file were cut in place one of them could see the start of the old thread and the end of the new.
     pub fn rewrite(
-        &mut self,
+        mut self,
         continuation: &Transcript,
         check_locks: LockCheck,
         post_commit: &mut PostCommit,
     ) -> Result<()> {
         let kept_bytes = self.line_start(self.end, continuation.removed() as usize + 1)?;
         self.file.seek(SeekFrom::Start(0)).during("lseek", &self.path)?;
-        let mut kept = Read::take(self.file.as_mut(), kept_bytes);
+        // The closure owns the old file, and so closes it before the rename.
+        let mut kept = self.file.take(kept_bytes);
         let file = self.directory.replace(
             &self.path,
             kept_bytes as usize,
-            |out| io::copy(&mut kept, out).and_then(|_| write_entries(continuation, out)),
+            move |out| io::copy(&mut kept, out).and_then(|_| write_entries(continuation, out)),
             check_locks,
             post_commit,
         )?;

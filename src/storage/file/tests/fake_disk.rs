@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use fastrand::Rng;
 use parking_lot::{Mutex, MutexGuard};
@@ -44,6 +44,8 @@ pub struct State {
     /// While this is set, the power is cut before each sync, and `survivors` collects the outcomes.
     pub cutting: Option<Rng>,
     pub survivors: Vec<Medium>,
+    /// The inode of each open file, with a reference that dies when the file is closed.
+    open_files: Vec<(usize, Weak<()>)>,
 }
 
 impl State {
@@ -56,6 +58,10 @@ impl State {
 
     pub fn struck(&self) -> Option<Fault> {
         self.fault.filter(|&(_, at)| self.calls > at).map(|(fault, _)| fault)
+    }
+
+    fn is_open(&self, inode: usize) -> bool {
+        self.open_files.iter().any(|(opened, handle)| *opened == inode && handle.strong_count() > 0)
     }
 
     fn find(&self, path: &Path) -> io::Result<usize> {
@@ -134,7 +140,10 @@ impl Disk for FakeDisk {
             found => found?,
         };
         let user = state.medium.inodes[inode].users.clone();
-        Ok(Box::new(FakeFile { disk: self.clone(), inode, access, offset: 0, user }))
+        let handle = Arc::new(());
+        state.open_files.retain(|(_, earlier)| earlier.strong_count() > 0);
+        state.open_files.push((inode, Arc::downgrade(&handle)));
+        Ok(Box::new(FakeFile { disk: self.clone(), inode, access, offset: 0, user, _handle: handle }))
     }
 
     fn stat(&self, path: &Path) -> io::Result<Stat> {
@@ -149,6 +158,8 @@ impl Disk for FakeDisk {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let mut state = self.call()?;
         let inode = state.find(from)?;
+        let replaces_open_file = state.find(to).is_ok_and(|target| state.is_open(target));
+        assert!(!replaces_open_file, "{} is still open, so Windows may refuse to replace it", to.display());
         state.medium.relink(Relink { from: Some(name(from)), to: Some((name(to), inode)) });
         Ok(())
     }
@@ -180,6 +191,7 @@ struct FakeFile {
     access: Access,
     offset: usize,
     user: Arc<()>,
+    _handle: Arc<()>,
 }
 
 impl Read for FakeFile {
