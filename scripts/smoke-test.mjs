@@ -39,6 +39,8 @@ for (const [name, open] of Object.entries(HARNESSES)) {
     );
     await tasks.release(await tasks.claim('worker'), 'worker', 'done');
     assert.equal((await tasks.counts()).done, 1);
+    await thread.clear();
+    assert.equal(await thread.count(), 0);
   });
   console.log(`${name}: works on ${process.platform}-${process.arch}`);
 }
