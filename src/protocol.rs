@@ -126,10 +126,13 @@ fn declares_every_type() {
     all.visit::<Input>();
     all.visit::<Output>();
     all.visit::<Error>();
-    all.visit::<crate::storage::QueueRequest>();
-    all.visit::<crate::storage::JobPage>();
-    all.visit::<crate::storage::News>();
-    all.visit::<crate::storage::Report>();
+    #[cfg(feature = "servers")]
+    {
+        all.visit::<crate::storage::QueueRequest>();
+        all.visit::<crate::storage::JobPage>();
+        all.visit::<crate::storage::News>();
+        all.visit::<crate::storage::Report>();
+    }
     all.visit::<crate::rules::queue::view::JobCounts>();
     all.visit::<crate::rules::queue::input::WorkOptions>();
     if let Some(path) = env::var_os("PRISM_PROTOCOL_FILE") {
