@@ -13,6 +13,7 @@ import { compare } from './support/compare.mjs';
 import { operationWorkloads } from './workloads/operations.mjs';
 import { phpWorkloads } from './workloads/php.mjs';
 import { reportProcessCosts } from './workloads/process-costs.mjs';
+import { reportBacklogs, reportQueues } from './workloads/queues.mjs';
 import { rivalWorkloads } from './workloads/rivals.mjs';
 import { runtimeWorkloads } from './workloads/runtime.mjs';
 import { serverWorkloads } from './workloads/servers.mjs';
@@ -25,7 +26,7 @@ const { values } = parseArgs({
     suite: { type: 'string', default: 'stores' },
     peer: { type: 'string' },
     only: { type: 'string', default: '' },
-    rounds: { type: 'string', default: '7' },
+    rounds: { type: 'string' },
     dir: { type: 'string', default: tmpdir() },
     postgres: { type: 'string' },
     mysql: { type: 'string' },
@@ -45,10 +46,13 @@ const urls = { postgres: values.postgres, mysql: values.mysql, redis: values.red
 const settings = {
   peer: values.peer && locate(values.peer),
   only: values.only,
-  rounds: Number(values.rounds),
+  rounds: Number(values.rounds ?? 7),
   parent: fromCaller(values.dir),
   operations: Number(values.operations),
 };
+
+/** A round of a queue suite takes seconds. */
+const queueSettings = { ...settings, rounds: Number(values.rounds ?? 3) };
 
 const SUITES = {
   stores: () => compare(storeWorkloads, settings),
@@ -56,6 +60,8 @@ const SUITES = {
   turns: async () => compare(await turnWorkloads(urls), settings),
   servers: () => compare(serverWorkloads(urls), settings),
   rivals: async () => compare(await rivalWorkloads(urls), settings),
+  queue: () => reportQueues(urls, queueSettings),
+  backlog: () => reportBacklogs(urls, queueSettings),
   operations: () => compare(operationWorkloads, settings),
   process: () => reportProcessCosts(settings),
   sizes: () => compare([...sizeWorkloads(urls), ...phpWorkloads()], settings),

@@ -1,7 +1,13 @@
 // A store cannot drop its own tables, so this needs each server's command-line client: psql, mysql or redis-cli.
 import { execFileSync } from 'node:child_process';
 
-const TABLES = ['harness_thread_messages', 'harness_threads', 'harness_session_state'];
+const TABLES = [
+  'harness_thread_messages',
+  'harness_threads',
+  'harness_session_state',
+  'harness_jobs',
+  'harness_job_meta',
+];
 
 const run = (program, args, env) =>
   execFileSync(program, args, { env: { ...process.env, ...env }, encoding: 'utf8', stdio: 'pipe' });
