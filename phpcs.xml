@@ -2,6 +2,7 @@
 <ruleset name="prism-harness-native">
     <file>php/src</file>
     <file>__test__</file>
+    <file>examples</file>
     <file>bench/probes/php-driver.php</file>
     <arg name="extensions" value="php"/>
     <rule ref="PSR12"/>

@@ -56,6 +56,11 @@ final class Worker
         }
     }
 
+    private function jobs(string $command, mixed $argument = null): mixed
+    {
+        return (new Jobs($this->database))->run($command, $argument);
+    }
+
     private function migrate(int $through): void
     {
         Migrations::run($this->database->getSchemaBuilder(), $through);

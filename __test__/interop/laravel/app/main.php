@@ -12,6 +12,8 @@ require_once 'Ramsey/Uuid/autoload.php';
 spl_autoload_register(static function (string $class): void {
     if (str_starts_with($class, 'App\\')) {
         require __DIR__ . strtr(substr($class, 3), '\\', '/') . '.php';
+    } elseif (str_starts_with($class, 'Prism\\Harness\\Native\\')) {
+        require __DIR__ . '/../../../../php/src' . strtr(substr($class, 20), '\\', '/') . '.php';
     }
 });
 
