@@ -131,6 +131,9 @@ fn declares_every_type() {
         all.visit::<crate::storage::QueueRequest>();
         all.visit::<crate::storage::JobPage>();
         all.visit::<crate::storage::News>();
+        all.visit::<crate::storage::ExportedPage>();
+        all.visit::<crate::storage::ImportedJobs>();
+        all.visit::<crate::storage::JobCheck>();
         all.visit::<crate::storage::Report>();
     }
     all.visit::<crate::rules::queue::view::JobCounts>();

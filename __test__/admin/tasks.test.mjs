@@ -46,6 +46,20 @@ describe.each(EVERY_KIND)('on %s', (kind) => {
     await rejectsWith('task_not_found', tasks.requeue('t-2'));
   });
 
+  test('removeFinished keeps the other tasks in order, and no generated id comes back', async () => {
+    const { tasks } = await emptyList(kind);
+    expect(await tasks.removeFinished()).toBe(0);
+    await tasks.addMany(['a', 'b', 'c', 'd']);
+    await tasks.release(await tasks.claim('w'), 'w', 'done');
+    const held = await tasks.claim('w');
+    await tasks.release(await tasks.claim('w'), 'w', 'failed');
+    expect([await tasks.removeFinished(), await tasks.removeFinished()]).toEqual([2, 0]);
+    await tasks.add('e');
+    expect(ids(await tasks.list())).toEqual(['t-2', 't-4', 't-5']);
+    await tasks.release(held, 'w', 'done');
+    expect((await tasks.claim('w')).id()).toBe('t-4');
+  });
+
   test('waiting claims hold no lock, and each gets a task of its own', async () => {
     const { tasks, store } = await emptyList(kind);
     const waiting = ['a', 'b', 'c'].map((worker) => tasks.claim(worker, 60, LONG));

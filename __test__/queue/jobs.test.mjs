@@ -95,6 +95,16 @@ describe.each(QUEUE_KINDS)('a queue on %s', (kind) => {
     expect(order.filter(Number.isInteger)).toEqual(numbered(2100).map(({ payload }) => payload));
   });
 
+  test('runs every job once, and each group in order, with hundreds in flight', async () => {
+    const queue = await fresh();
+    await queue.addMany(numbered(900).map(({ payload }) => ({ payload, group: `g${payload % 300}` })));
+    const order = [];
+    working(queue, ({ payload }) => void order.push(payload), { concurrency: 300, prefetch: 50 });
+    await reaches(queue, { done: 900 });
+    expect(order).toHaveLength(900);
+    expect(order.filter((payload, at) => payload >= 300 && order.indexOf(payload - 300) > at)).toEqual([]);
+  });
+
   test('holds a delayed job back, and with it the rest of its group', async () => {
     const queue = await fresh();
     const began = performance.now();

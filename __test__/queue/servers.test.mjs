@@ -17,7 +17,7 @@ import {
   working,
 } from '../support/queues.mjs';
 import { rejectsWith } from '../support/refusals.mjs';
-import { PASSWORD } from '../support/server-processes.mjs';
+import { ON_MYSQL, PASSWORD } from '../support/server-processes.mjs';
 import {
   available,
   freshDatabase,
@@ -181,7 +181,7 @@ describe.each(SQL_KINDS)('the tables on %s', (kind) => {
     expect((await rejectsWith('store_refused', queue.add(1))).message).toContain('docs/queues.md');
     const heading = { postgres: 'PostgreSQL', mariadb: 'MariaDB', sqlite: 'SQLite' }[kind];
     const migration = new RegExp(`\`\`\`sql\\n-- ${heading}[^\\n]*\\n([^\`]*);\\n\`\`\``).exec(manual('queues'))[1];
-    await sql(database, migration);
+    await sql(database, ON_MYSQL ? migration.replaceAll('nopad_bin', '0900_bin') : migration);
     await queue.addMany(numbered(2, { group: 'g' }));
     working(queue, () => {});
     await reaches(queue, { done: 2 });

@@ -3,6 +3,7 @@ import * as check from '../internal/arguments.js';
 import type { Entry, Address } from '../internal/protocol.js';
 import * as wiring from '../internal/wiring.js';
 import type { SessionStore } from '../session-store.js';
+import { checkJobs } from './jobs.js';
 import { groupLive, isOutsideDocument, keyless, ownerIn, problemOf } from './listing.js';
 import { mapInBatches, type OnProgress } from './progress.js';
 import { RawStore } from './raw-store.js';
@@ -26,14 +27,14 @@ const LEFTOVERS = {
 
 export interface CheckFinding {
   kind: 'damaged' | 'keyless' | keyof typeof LEFTOVERS;
-  /** A key or a path. */
+  /** A key, a path or a job. */
   name: string;
   detail: string;
   removed: boolean;
 }
 
 export interface CheckReport {
-  /** How many keys were read. */
+  /** How many keys and jobs were read. */
   checked: number;
   /** How many findings remain, not counting expired values. */
   problems: number;
@@ -56,17 +57,19 @@ export async function checkRawStore(store: RawStore, { fix, onProgress }: CheckO
   const entries = await store.entries(onProgress);
   const keys = groupLive(entries);
   const damage = await mapInBatches('checking', keys, onProgress, ([key, own]) => damageOf(store, key, own));
+  const jobs = await checkJobs(store, onProgress);
 
   onProgress?.({ stage: 'tidying', done: 0, total: null });
   const leftovers = await (fix ? store.writing(() => store.engine.leftovers(true)) : store.engine.leftovers(false));
 
   const findings: CheckFinding[] = [
     ...damage.flat(),
+    ...jobs.damaged.map((job) => ({ kind: 'damaged' as const, ...job, removed: false })),
     ...keyless(entries).map((file) => ({ kind: 'keyless' as const, ...file, removed: false })),
     ...leftovers.map(({ kind, name, removed }) => ({ kind, name, removed, detail: LEFTOVERS[kind] })),
   ];
   const problems = findings.filter(({ kind, removed }) => !removed && kind !== 'expiredValue').length;
-  return { checked: keys.length, problems, findings };
+  return { checked: keys.length + jobs.checked, problems, findings };
 }
 
 async function damageOf(store: RawStore, key: string, entries: Entry[]): Promise<CheckFinding[]> {

@@ -8,6 +8,7 @@ import * as wiring from '../internal/wiring.js';
 import type { JsonObject } from '../json.js';
 import type { SessionStore } from '../session-store.js';
 import { addressIn } from '../session/address.js';
+import { copyJobs } from './jobs.js';
 import { groupLive, indexEntriesIn, isLive, keyless, ownerIn, problemOf } from './listing.js';
 import { inBatches, type OnProgress, type Progress } from './progress.js';
 import { RawStore } from './raw-store.js';
@@ -22,14 +23,14 @@ export interface CopyOptions {
 }
 
 export interface CopyReport {
-  /** How many keys were written, read back and found the same, and how many addresses were indexed. */
+  /** How many keys and jobs were written, read back and found the same, and how many addresses were indexed. */
   copied: number;
   /** How many the target had already. */
   unchanged: number;
   expired: number;
   /** Threads that a database holds whole, where PHP does not look, until their session next writes. */
   documents: number;
-  /** What was not copied. `name` is a key or a path. */
+  /** What was not copied. `name` is a key, a path, a job or a queue. */
   left: { kind: 'conflict' | 'failed' | 'keyless' | 'retired'; name: string; detail: string }[];
 }
 
@@ -91,6 +92,11 @@ class Copy {
     ]);
     for (const type of types) this.#types.set(typeDigest(type), type);
     await this.#copyAll(others, addresses.length, groups.length);
+
+    const jobs = await copyJobs(this.source, this.target, this.options);
+    this.#report.copied += jobs.copied;
+    this.#report.unchanged += jobs.unchanged;
+    this.#report.left = this.#report.left.concat(jobs.left);
     return this.#report;
   }
 

@@ -9,6 +9,7 @@ import {
   isAmbiguous,
   isWithinScope,
   livePlansKey,
+  participantPrefix,
   partKey,
   scopeFor,
   sessionKey,
@@ -20,6 +21,7 @@ import type { SessionStore } from '../session-store.js';
 import { addressIn, areRowsAnothers, hasKeysOfPlainSession, isSameReading } from '../session/address.js';
 import { forgetAddress } from '../session/ownership.js';
 import { withSessionLock } from '../session/session-lock.js';
+import { queuesInUse } from './jobs.js';
 import { isLive } from './listing.js';
 
 export interface EraseOptions {
@@ -37,6 +39,8 @@ export interface EraseReport {
   scopes: string[];
   /** Their keys. */
   keys: string[];
+  /** How many jobs, in any queue, had one of those sessions as their group. */
+  jobs: number;
   /** Scopes left alone because a colon makes their keys another participant's too, and nothing shows whose they are. */
   ambiguous: string[];
   /** Files left alone because nothing says whose they are, such as a log with no document. */
@@ -90,7 +94,7 @@ export class ParticipantData {
     check.knownOptions('options', options, ['scopes', 'dryRun']);
     const named = options.scopes === undefined ? undefined : check.list('scopes', options.scopes, check.text);
     const dryRun = check.boolean('dryRun', options.dryRun ?? false);
-    const report: EraseReport = { scopes: [], keys: [], ambiguous: [], unattributed: [] };
+    const report: EraseReport = { scopes: [], keys: [], jobs: 0, ambiguous: [], unattributed: [] };
     const seen = new Set<string>();
     const isNamed = (scope: string): boolean | undefined => named?.some((name) => isWithinScope(scope, name));
 
@@ -100,7 +104,9 @@ export class ParticipantData {
     // A turn that was in flight may have started a subagent, so look again until nothing new appears.
     for (let erasedMore = true; erasedMore;) {
       erasedMore = false;
-      const { sessions, unattributed } = await this.#list(named);
+      const queues = (await queuesInUse(this.slots.durable))?.queues;
+      const groups = await queues?.ask({ groups: { prefix: participantPrefix(this.participant).toWellFormed() } });
+      const { sessions, unattributed } = await this.#list(named, groups);
       for (const found of sessions) {
         const [key, { scope }] = [sessionKey(found.address), found.address];
         if (seen.has(key) || isNamed(scope) === false) continue;
@@ -110,6 +116,10 @@ export class ParticipantData {
           report.ambiguous.push(scope);
           continue;
         }
+        // The jobs go first, since one that ran afterwards would bring the session back. No group has a lone surrogate.
+        const hasJobs = queues !== undefined && owner !== 'another' && key.isWellFormed();
+        const jobs = hasJobs ? await queues.ask({ removeGroup: { group: key, dryRun } }) : 0;
+        report.jobs += jobs;
         let keys: string[];
         if (owner === 'another') {
           keys = await this.#eraseOwnRows(found, dryRun);
@@ -117,7 +127,7 @@ export class ParticipantData {
           keys = dryRun ? keysOf(found.entries) : await this.#eraseSession(found);
           erasedMore = !dryRun;
         }
-        if (keys.length > 0 && !report.scopes.includes(scope)) report.scopes.push(scope);
+        if (keys.length + jobs > 0 && !report.scopes.includes(scope)) report.scopes.push(scope);
         report.keys.push(...keys);
       }
       report.unattributed = [...unattributed].toSorted();
@@ -130,7 +140,8 @@ export class ParticipantData {
     return { ...this.participant, scope, ...(agent !== undefined && { agent }) };
   }
 
-  async #list(named?: string[]): Promise<Listing> {
+  /** `groups` are those of the queues' jobs that start as the participant's keys do. */
+  async #list(named?: string[], groups: string[] = []): Promise<Listing> {
     const sessions = new Map<string, Found>();
     const unattributed = new Set<string>();
     const sessionAt = (scope: string, agent: string | undefined): Found => {
@@ -142,6 +153,12 @@ export class ParticipantData {
 
     // A named scope is erased even if nothing is listed: its first turn may be in flight, or its log have no document.
     for (const scope of named ?? []) sessionAt(scope, this.agent);
+
+    // A session whose first job is still waiting has nothing else stored.
+    for (const group of groups) {
+      const scope = scopeFor(partKey(group, 'durable'), this.participant.id);
+      if (scope !== null) sessionAt(scope, undefined);
+    }
 
     for (const entry of await this.#entries(named)) {
       if (entry.key === null) {

@@ -2,9 +2,9 @@
 
 export interface Progress {
   /** What is being done now. */
-  stage: 'listing' | 'reading' | 'checking' | 'tidying' | 'copying';
+  stage: 'listing' | 'reading' | 'checking' | 'tidying' | 'copying' | 'jobs';
   done: number;
-  /** How many keys the stage has, or null for one that is a single call to the store. */
+  /** How many keys the stage has, or null where that is not known. */
   total: number | null;
 }
 

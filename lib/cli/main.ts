@@ -16,6 +16,7 @@ import { locationsInEnvironment, STORE_VARIABLE } from './location.js';
 import { closeStores, settingOptions } from './open.js';
 import { KEY_HELP, operandsOf, takesKey } from './operands.js';
 import { printLines, tolerateClosedPipes, warn } from './output/print.js';
+import { cancelJob, jobs, retryJob } from './verbs/jobs.js';
 import { prune } from './verbs/prune.js';
 import { requeue } from './verbs/requeue.js';
 import { sessions } from './verbs/sessions.js';
@@ -24,7 +25,23 @@ import { thread } from './verbs/thread.js';
 import { Flags, UsageError, type Options, type Verb } from './verb.js';
 
 const VERBS = new Map(
-  Object.entries({ sessions, thread, tasks, approvals, approve, deny, cancel, requeue, prune, erase, check, copy }),
+  Object.entries({
+    sessions,
+    thread,
+    tasks,
+    approvals,
+    approve,
+    deny,
+    cancel,
+    requeue,
+    jobs,
+    'retry-job': retryJob,
+    'cancel-job': cancelJob,
+    prune,
+    erase,
+    check,
+    copy,
+  }),
 );
 
 const COMMON_OPTIONS: Options = {
@@ -59,7 +76,7 @@ function overview(): string {
 function helpFor(name: string, verb: Verb): string {
   const { operands, summary } = verb;
   const help = takesKey(verb) ? `${KEY_HELP}\n${verb.help}` : verb.help;
-  return `Usage: prism-harness ${name} ${operands}\n  ${summary}\n\n${help}\n${COMMON_HELP}`;
+  return `Usage: prism-harness ${name} ${operands}\n  ${summary}\n\n${help && `${help}\n`}${COMMON_HELP}`;
 }
 
 async function dispatch([name, ...args]: string[]): Promise<boolean> {

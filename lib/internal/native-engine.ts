@@ -120,7 +120,7 @@ export class NativeEngine implements Engine {
   }
 
   async close(): Promise<void> {
-    // A probe goes on for up to half a second after its waiter has given up, and would connect again.
+    // A probe goes on for up to a second after its waiter has given up, and would connect again.
     if (this.#ownProbes.size > 0) await Promise.allSettled(this.#ownProbes);
     unwrap(await this.#completions.outcomeOf(this.#store.close()));
     await this.#queues?.closeOwnFile();

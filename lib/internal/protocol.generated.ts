@@ -87,6 +87,8 @@ export type CoreError =
   | { code: 'evicting_server'; policy: string }
   | { code: 'io'; syscall: string; path: string };
 
+export type DamagedJob = { id: string; detail: string };
+
 export type Decision = {
   approvalId: string;
   approved: boolean;
@@ -114,6 +116,29 @@ export type Entry = {
 
 export type EntryStamp = { position: number; runId: string | null; recordedAt: string };
 
+/**
+ * All that is kept of a job when it moves. Its JSON is in strings, so that a 64-bit integer stays exact.
+ */
+export type ExportedJob = {
+  id: string;
+  state: TaskState;
+  /**
+   * When a waiting job is due, or 0; when a finished one may be removed.
+   */
+  time: number;
+  payload: string;
+  priority: number;
+  attempts: number;
+  backoffMillis: number;
+  group: string | null;
+  spent: number;
+  hasLapsed: boolean;
+  result: string | null;
+  error: string | null;
+};
+
+export type ExportedPage = { jobs: Array<ExportedJob>; cursor: string | null };
+
 export type Form = 'value' | 'log' | 'list' | 'rows' | 'retiredRows' | 'draft';
 
 /**
@@ -129,6 +154,15 @@ export type HandlerReport =
   | { threw: [number, string] }
   | { unstorable: [number, string] }
   | { notCalled: number };
+
+export type ImportedJobs = {
+  copied: number;
+  unchanged: number;
+  /**
+   * The ids under which the queue has a different job.
+   */
+  conflicts: Array<string>;
+};
 
 /**
  * One address in an index, with the members' names that every port gives them.
@@ -151,6 +185,8 @@ export type IndexedAddress = {
   participant_id: string | null;
   scope: string;
 };
+
+export type JobCheck = { checked: number; damaged: Array<DamagedJob>; cursor: string | null };
 
 export type JobCounts = { todo: number; claimed: number; done: number; failed: number };
 
@@ -275,7 +311,10 @@ export type QueueRequest =
   | { cancel: { queue: string; id: string } }
   | 'names'
   | { groups: { prefix: string } }
-  | { removeGroups: { groups: Array<string> } };
+  | { check: { queue: string; cursor: string | null } }
+  | { export: { queue: string; cursor: string | null } }
+  | { import: { queue: string; jobs: Array<ExportedJob>; overwrite: boolean } }
+  | { removeGroup: { group: string; dryRun: boolean } };
 
 export type Refusal =
   | 'denied'
@@ -410,6 +449,7 @@ export type TasksOperation =
   | { extend: { id: string; worker: string; seconds: number; exhausted?: string | null; remaining?: number | null } }
   | { requeue: { id: string; worker?: string | null } }
   | { requeueHeldBy: { worker: string } }
+  | 'removeFinished'
   | 'pending'
   | 'counts'
   | { list: { state?: TaskState | null } }

@@ -39,6 +39,7 @@ interface TasksAnswers {
   extend: number;
   requeue: Rust.TaskRecord;
   requeueHeldBy: Rust.TaskRecord[];
+  removeFinished: number;
   pending: number;
   counts: Rust.TaskCounts;
   list: Rust.TaskRecord[];
@@ -91,7 +92,10 @@ interface QueueAnswers {
   cancel: boolean;
   names: string[];
   groups: string[];
-  removeGroups: number;
+  check: Rust.JobCheck;
+  export: Rust.ExportedPage;
+  import: Rust.ImportedJobs;
+  removeGroup: number;
 }
 
 type Row<Table extends Record<NameOf<All>, unknown>, All, One extends All> = Table[NameOf<One> & keyof Table];

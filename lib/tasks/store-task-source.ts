@@ -108,6 +108,11 @@ export class StoreTaskSource implements AgentTaskSource {
     return records.map((record) => new StoredAgentTask(record));
   }
 
+  /** Removes the tasks that are done or failed, which every later change would rewrite. Returns how many there were. */
+  async removeFinished(): Promise<number> {
+    return this.#edit('removeFinished');
+  }
+
   /** How many tasks are in each state. One whose lease has run out is `todo`. Takes no lock. */
   async counts(): Promise<Record<TaskState, number>> {
     return this.#read('counts');

@@ -22,6 +22,6 @@ mod watch;
 
 pub use runtime::Reply;
 #[cfg(all(test, feature = "servers"))]
-pub(crate) use server::queue::{JobPage, News, QueueRequest, Report};
+pub(crate) use server::queue::{ExportedPage, ImportedJobs, JobCheck, JobPage, News, QueueRequest, Report};
 #[cfg(feature = "servers")]
 pub use server::queue::{QueueWorker, Queues};

@@ -63,7 +63,7 @@ pub trait Store: Send + Sync {
 
     fn admin(&self, request: AdminRequest, reply: Reply<Answer>);
 
-    /// Answers with a token for the key's value, once it differs from `seen` or after half a second.
+    /// Answers with a new token once the key's list may have gained a task since `seen`, or after a second at most.
     fn next_change(&self, key: String, seen: Option<String>, reply: Reply<Answer>);
 
     /// Makes what was purged unrecoverable from the store's own files, where it has any that keep removed data.

@@ -25,6 +25,7 @@ const STAGES: Record<Progress['stage'], string> = {
   checking: 'Checking key',
   tidying: 'Looking for leftovers',
   copying: 'Copying key',
+  jobs: 'Going through the jobs',
 };
 
 /** Runs `work` while showing the latest progress that it has reported. */

@@ -5,10 +5,11 @@ import { counted, printJson, printLines, warn } from '../output/print.js';
 import { withProgress } from '../output/progress.js';
 import type { Verb } from '../verb.js';
 
-function describe({ scopes, keys, ambiguous, unattributed }: EraseReport, dryRun: boolean): string[] {
+function describe({ scopes, keys, jobs, ambiguous, unattributed }: EraseReport, dryRun: boolean): string[] {
+  const what = counted(keys.length, 'key') + (jobs > 0 ? ` and ${counted(jobs, 'job')}` : '');
   return [
     ...keys,
-    `${dryRun ? 'Would erase' : 'Erased'} ${counted(keys.length, 'key')} in ${counted(scopes.length, 'scope')}.`,
+    `${dryRun ? 'Would erase' : 'Erased'} ${what} in ${counted(scopes.length, 'scope')}.`,
     ...ambiguous.map(
       (scope) => `Left [${scope}], which may be another participant's. To erase it, name it with --scope.`,
     ),
@@ -48,14 +49,14 @@ ${EPHEMERAL_HELP}`,
     const askThenRemove = async (): Promise<EraseReport> => {
       const found = await preview();
       // Erasing no scope still scrubs SQLite's files, which an earlier erase may have failed to do.
-      if (found.keys.length === 0 && scopes === undefined) return remove([]).then(() => found);
+      if (found.keys.length + found.jobs === 0 && scopes === undefined) return remove([]).then(() => found);
       describe(found, true).forEach(warn);
       if (!(await isConfirmed(`Erase ${type} ${id} for good?`))) throw new Error('nothing was erased');
       return remove(scopes);
     };
 
     const report = await (dryRun ? preview() : flags.has('yes') ? remove(scopes) : askThenRemove());
-    if (report.keys.length + report.ambiguous.length === 0)
+    if (report.keys.length + report.jobs + report.ambiguous.length === 0)
       warn(`Nothing was found for type [${type}] and id [${id}].`);
     await (flags.has('json') ? printJson(report) : printLines(describe(report, dryRun)));
     return report.ambiguous.length === 0 && report.unattributed.length === 0;

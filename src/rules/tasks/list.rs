@@ -31,10 +31,16 @@ impl Default for TaskList {
 impl From<WithList<Task>> for TaskList {
     fn from(WithList { fields, entries: tasks }: WithList<Task>) -> Self {
         let stored_next_id = fields.get(&Text::new("next_id")).and_then(|json| json.parse::<f64>().ok());
+        let next_id = stored_next_id.filter(|id| id.abs() <= LARGEST_EXACT_INTEGER).unwrap_or(tasks.len() as f64 + 1.0);
+        Self::of(tasks, next_id as i64)
+    }
+}
+
+impl TaskList {
+    fn of(tasks: Vec<Task>, next_id: i64) -> Self {
         let in_state = |state| (0..tasks.len()).filter(|&index| tasks[index].state() == state).collect();
         Self {
-            next_id: stored_next_id.filter(|id| id.abs() <= LARGEST_EXACT_INTEGER).unwrap_or(tasks.len() as f64 + 1.0)
-                as i64,
+            next_id,
             todo: in_state(TaskState::Todo),
             claimed: in_state(TaskState::Claimed),
             ids: None,
@@ -43,9 +49,18 @@ impl From<WithList<Task>> for TaskList {
             tasks,
         }
     }
-}
 
-impl TaskList {
+    /// Says how many there were.
+    pub(super) fn remove_finished(&mut self) -> usize {
+        let finished = self.tasks.len() - self.todo.len() - self.claimed.len();
+        if finished > 0 {
+            let mut tasks = std::mem::take(&mut self.tasks);
+            tasks.retain(|task| matches!(task.state(), TaskState::Todo | TaskState::Claimed));
+            *self = Self { changed: true, ..Self::of(tasks, self.next_id) };
+        }
+        finished
+    }
+
     pub(super) fn get(&self, index: usize) -> &Task {
         &self.tasks[index]
     }

@@ -54,6 +54,8 @@ pub enum Operation {
     RequeueHeldBy {
         worker: Text,
     },
+    /// Done and failed tasks go. An id that was generated is not generated again.
+    RemoveFinished,
     Pending,
     Counts,
     List {
@@ -67,6 +69,11 @@ pub enum Operation {
 impl Operation {
     pub(super) fn is_edit(&self) -> bool {
         !matches!(self, Self::Pending | Self::Counts | Self::List { .. } | Self::Find { .. })
+    }
+
+    /// Whether it can give a waiting claim a task.
+    pub fn makes_work(&self) -> bool {
+        matches!(self, Self::Add { .. } | Self::AddMany { .. } | Self::Requeue { .. } | Self::RequeueHeldBy { .. })
     }
 
     pub(super) fn apply(&self, list: &mut TaskList, now: Millis) -> Result<Answer> {
@@ -113,6 +120,7 @@ impl Operation {
             }
             Self::Requeue { id, worker } => requeue(list, id, worker.as_ref()),
             Self::RequeueHeldBy { worker } => Ok(requeue_held_by(list, worker, now)),
+            Self::RemoveFinished => Ok(Answer::json(list.remove_finished())),
             Self::Counts => {
                 let count = |state| list.iter().filter(|task| task.state_at(now) == state).count();
                 let [todo, claimed, done, failed] =

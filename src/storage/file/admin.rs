@@ -40,8 +40,8 @@ pub fn answer(runner: Arc<RuleRunner>, request: AdminRequest, reply: Reply<Answe
 
 pub fn next_change(runner: &RuleRunner, key: String, seen: Option<String>, reply: Reply<Answer>) {
     let path = key_files(&runner.directory, key).document;
-    let probe = move || std::future::ready(Ok(format!("{:?}", platform::stat_path(&path).ok())));
-    RUNTIME.spawn(async move { reply(watch::await_change(seen.as_deref(), probe).await) });
+    let probe = move || format!("{:?}", platform::stat_path(&path).ok());
+    RUNTIME.spawn(async move { reply(Ok(watch::await_change(seen.as_deref(), probe).await)) });
 }
 
 pub fn read_together(runner: Arc<RuleRunner>, reads: Vec<(String, String)>, reply: Reply<Answer>) {

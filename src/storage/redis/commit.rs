@@ -85,6 +85,7 @@ pub async fn commit(
     change: Change<'_>,
     fences: &[LockToken],
     own_lock: Option<&LockToken>,
+    makes_work: bool,
 ) -> Attempt<Commit> {
     let connection = keys.connections.ready_for_write().await?;
     let deadline = WriteDeadline::from_now(&keys.connections.clock);
@@ -108,6 +109,7 @@ pub async fn commit(
     let kept = if let Change::Truncate { kept, .. } = change { kept } else { length };
     let mut invocation = COMMIT.key(keys.value_key(&key.text));
     invocation.key(&draft).arg((action, ttl.argument(), deadline.at, u8::from(own_lock.is_some()), length, kept));
+    invocation.arg(if makes_work { (keys.wake_channel(), key.text.as_str()) } else { (String::new(), "") });
     for token in fences.iter().chain(own_lock) {
         invocation.key(keys.lock_key(&token.key)).arg(&token.value);
     }

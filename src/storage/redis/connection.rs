@@ -154,8 +154,8 @@ impl Connections {
     /// As `Backend::listen`, on a connection of its own.
     pub async fn listen(&self, channel: &str, wake: OnWakeup<'_>) -> Attempt<()> {
         let server = &self.url.endpoint.name;
-        let subscribed = timeout(TIMEOUT, self.url.subscribe(channel)).await;
-        let subscriber = subscribed.map_err(|_| Failure::TimedOut(no_answer(server)))?;
+        let answer = timeout(TIMEOUT, self.url.subscribe(channel)).await;
+        let subscriber = answer.map_err(|_| Failure::TimedOut(no_answer(server)))?;
         let mut messages = subscriber.map_err(|error| self.fault(&error))?.into_on_message();
         wake(None);
         while let Some(message) = messages.next().await {

@@ -26,7 +26,7 @@ pub fn answer(keys: &Keyspace, key: &ServerKey, stored: Option<&[u8]>, request: 
 }
 
 pub async fn overwrite(keys: &Keyspace, key: &ServerKey, put: Option<&Put>, fences: &[LockToken]) -> Attempt<()> {
-    match commit(keys, key, put.map_or(Change::Delete, change_to), fences, None).await? {
+    match commit(keys, key, put.map_or(Change::Delete, change_to), fences, None, key.is_task_list()).await? {
         Commit::Unanswered { cause, deadline } => Err(deadline.wait_out(cause).await),
         Commit::Done | Commit::OwnLockExpired => Ok(()),
     }

@@ -55,7 +55,9 @@ pub async fn write_and_unlock<F: Future<Output = Attempt<Fate>>>(
         }
         look().await
     };
-    match commit(keys, &attempt.key, change, &attempt.fences, attempt.own_lock.as_ref()).await? {
+    match commit(keys, &attempt.key, change, &attempt.fences, attempt.own_lock.as_ref(), attempt.edits.make_work())
+        .await?
+    {
         Commit::Done => {}
         Commit::OwnLockExpired => return Ok(EditOutcome::LockExpired),
         Commit::Unanswered { .. } if matches!(change, Change::Keep) => {}

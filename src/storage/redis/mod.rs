@@ -95,11 +95,6 @@ impl Backend for Redis {
         admin::answer(&self.keys, request).await
     }
 
-    /// Adding or requeueing a task changes its list's length.
-    async fn version(&self, key: &str) -> Attempt<String> {
-        admin::length(&self.keys, key).await.map(|length| length.to_string())
-    }
-
     fn queues(&self) -> &dyn QueueStorage {
         &self.keys
     }

@@ -12,8 +12,8 @@ use super::failure::Attempt;
 use super::queue::storage::QueueStorage;
 use super::token::LockToken;
 use crate::Error;
-use crate::key::Address;
-use crate::rules::{Answer, Answers, Kind, Request};
+use crate::key::{Address, Holder, Part};
+use crate::rules::{Answer, Answers, Kind, Operation, Request};
 use crate::storage::admin::AdminRequest;
 
 /// A connection that has idled this long is tested before a write, which would be in doubt if it proved dead.
@@ -46,6 +46,11 @@ impl ServerKey {
         format!("{} {}", self.store, self.text)
     }
 
+    /// Whether a `put` to it wakes the claims that wait on it. A subclass's edits are `put`s.
+    pub fn is_task_list(&self) -> bool {
+        Holder::of(&self.text).is_some_and(|holder| holder.part == Some(Part::Tasks))
+    }
+
     /// Names this key in an error about damaged content.
     pub fn blame(&self, error: Error) -> Error {
         error.within(format_args!("key [{}] in {}", self.text, self.store))
@@ -75,6 +80,12 @@ impl Edits {
 
     pub fn close(&self) -> &[Request] {
         &self.requests
+    }
+
+    /// Whether they wake the claims that wait on their key. Asking closes a batch of a task list's edits.
+    pub fn make_work(&self) -> bool {
+        let makes_work = |request: &Request| matches!(&request.operation, Operation::Tasks(edit) if edit.makes_work());
+        self.kind == Kind::Tasks && self.close().iter().any(makes_work)
     }
 }
 
@@ -140,9 +151,6 @@ pub trait Backend: Send + Sync {
     async fn scrub(&self) -> Attempt<()> {
         Ok(())
     }
-
-    /// A text that changes when a task is added to the list under `key`, and is cheap to read.
-    async fn version(&self, key: &str) -> Attempt<String>;
 
     fn queues(&self) -> &dyn QueueStorage;
 

@@ -97,6 +97,9 @@ impl Server {
         let put = put.as_ref();
         let write = || self.fenced(fences, |tokens| async move { self.backend.overwrite(key, put, &tokens).await });
         let first = write().await;
+        if key.is_task_list() {
+            self.wakeups.wake(Some(&key.text));
+        }
         if !matches!(first, Err(Error::Unavailable { may_have_applied: true, .. })) || !self.answers().await {
             return first;
         }
@@ -127,6 +130,9 @@ impl Server {
             match outcome {
                 EditOutcome::Done(answers) => {
                     *self.edit_term.lock() = needed.min(term);
+                    if edits.make_work() {
+                        self.wakeups.wake(Some(&key.text));
+                    }
                     return Ok(Some(answers));
                 }
                 EditOutcome::LockExpired if term < LONGEST_EDIT_TERM => {

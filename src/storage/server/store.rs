@@ -19,7 +19,6 @@ use crate::storage::locking::handle::{Fences, Lock, LockOptions};
 use crate::storage::locking::key_queue::{self, Work};
 use crate::storage::locking::overwrites;
 use crate::storage::store::{CallOptions, Key, Store};
-use crate::storage::watch;
 use crate::{Error, Reply, Result};
 
 /// Stores with the same settings share their connections and their renewals.
@@ -132,7 +131,7 @@ impl Store for ServerStore {
 
     fn next_change(&self, key: String, seen: Option<String>, reply: Reply<Answer>) {
         self.spawn(reply, |server| async move {
-            watch::await_change(seen.as_deref(), || server.retrying(|| server.backend.version(&key))).await
+            Ok(Answer::json(serde_json::Value::from(server.wakeups.next(&server.backend, &key, seen.as_deref()).await)))
         });
     }
 

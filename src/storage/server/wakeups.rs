@@ -3,6 +3,7 @@
 //! A wake-up is only a hint. It can be missed or come for nothing, so every waiter also looks once a second.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use futures_util::future::{AbortHandle, abortable, select};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::backend::Backend;
 
@@ -45,6 +46,17 @@ pub struct Wakeups(Mutex<State>);
 struct State {
     by_topic: HashMap<String, Vec<Weak<Subscription>>>,
     listener: Option<AbortHandle>,
+    /// Counts the wake-ups, so that a waiter which was not subscribed for a moment can tell that it missed one.
+    /// Topics share counters by their hashes, which bounds the memory and costs only a needless look.
+    counters: HashMap<u8, u64>,
+    for_every_topic: u64,
+    hasher: RandomState,
+}
+
+impl State {
+    fn counter_of(&mut self, topic: &str) -> &mut u64 {
+        self.counters.entry(self.hasher.hash_one(topic) as u8).or_default()
+    }
 }
 
 impl Wakeups {
@@ -65,6 +77,20 @@ impl Wakeups {
         subscription
     }
 
+    /// Waits until the topic has been woken since the call that gave `seen`, or until it is time to look anyway.
+    /// Gives what to pass as `seen` next time.
+    pub async fn next(self: &Arc<Self>, backend: &Arc<dyn Backend>, topic: &str, seen: Option<&str>) -> String {
+        let count = || {
+            let mut state = self.0.lock();
+            (state.for_every_topic + *state.counter_of(topic)).to_string()
+        };
+        let subscription = self.subscribe(backend, topic);
+        if seen == Some(&count()) {
+            _ = timeout(POLL_INTERVAL, subscription.notify.notified()).await;
+        }
+        count()
+    }
+
     /// `None` is every topic.
     pub fn wake(&self, topic: Option<&str>) {
         let wake_each = |subscriptions: &Vec<Weak<Subscription>>| {
@@ -73,7 +99,11 @@ impl Wakeups {
                 subscription.notify.notify_one();
             }
         };
-        let state = self.0.lock();
+        let mut state = self.0.lock();
+        match topic {
+            Some(topic) => *state.counter_of(topic) += 1,
+            None => state.for_every_topic += 1,
+        }
         match topic {
             Some(topic) => state.by_topic.get(topic).into_iter().for_each(wake_each),
             None => state.by_topic.values().for_each(wake_each),

@@ -34,12 +34,6 @@ pub async fn answer(session: &mut dyn SqlSession, schema: &SchemaInfo, request: 
     }
 }
 
-pub async fn version(session: &mut dyn SqlSession, schema: &SchemaInfo, key: &str) -> Attempt<String> {
-    let (table, version) = (&schema.tables.state, schema.dialect.payload_version());
-    let found = session.one(statement!("SELECT {version} FROM {table} WHERE `key` = ?", key)).await?;
-    Ok(found.first().unwrap_or_default())
-}
-
 /// A row of the state table, without its payload.
 struct ListedValue {
     key: String,

@@ -30,6 +30,15 @@ pub enum Connections {
     Sqlite(Arc<Worker>),
 }
 
+impl Connections {
+    /// For after a commit that made work. A server's wake-up is a statement inside the transaction.
+    pub fn wake_peers(&self) {
+        if let Self::Sqlite(worker) = self {
+            sqlite::wake_file::remove(&worker.path);
+        }
+    }
+}
+
 pub struct Database {
     identity: Arc<str>,
     connections: Connections,
@@ -140,6 +149,7 @@ impl Backend for Database {
     }
 
     async fn overwrite(&self, key: &ServerKey, put: Option<&Arc<Put>>, fences: &[LockToken]) -> Attempt<()> {
+        let is_task_list = key.is_task_list();
         let (key, put, fences) = (key.clone(), put.cloned(), fences.to_vec());
         self.run(Access::Write, move |session, schema| {
             Box::pin(async move {
@@ -149,7 +159,11 @@ impl Backend for Database {
                 documents::overwrite(session, schema, &key, put.as_deref(), &fences).await
             })
         })
-        .await
+        .await?;
+        if is_task_list {
+            self.connections.wake_peers();
+        }
+        Ok(())
     }
 
     async fn edit(&self, attempt: EditAttempt) -> Attempt<EditOutcome> {
@@ -158,15 +172,20 @@ impl Backend for Database {
         {
             return Ok(EditOutcome::Done(answers));
         }
-        self.run(Access::Write, move |session, schema| {
+        let edits = attempt.edits.clone();
+        let outcome = self.run(Access::Write, move |session, schema| {
             Box::pin(async move {
                 match attempt.edits.kind {
                     Kind::Thread => threads::edit(session, schema, &attempt).await,
                     _ => documents::edit(session, schema, &attempt).await,
                 }
             })
-        })
-        .await
+        });
+        let outcome = outcome.await?;
+        if matches!(outcome, EditOutcome::Done(_)) && edits.make_work() {
+            self.connections.wake_peers();
+        }
+        Ok(outcome)
     }
 
     async fn try_lock(&self, token: &LockToken, term: Duration) -> Attempt<Option<Instant>> {
@@ -218,14 +237,6 @@ impl Backend for Database {
             Connections::Sqlite(worker) => sqlite::scrub(worker).await,
             Connections::Pool(_) => Ok(()),
         }
-    }
-
-    async fn version(&self, key: &str) -> Attempt<String> {
-        let key = key.to_owned();
-        self.run(Access::Read, move |session, schema| {
-            Box::pin(async move { admin::version(session, schema, &key).await })
-        })
-        .await
     }
 
     fn queues(&self) -> &dyn QueueStorage {

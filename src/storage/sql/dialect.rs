@@ -106,11 +106,6 @@ pub trait Dialect: Send + Sync {
         "payload"
     }
 
-    /// Changes when a task is added to a list or requeued, which changes the list's length.
-    fn payload_version(&self) -> &'static str {
-        "octet_length(payload)"
-    }
-
     /// A condition that every key with this prefix meets. It may ignore case.
     fn key_starts_with(&self, prefix: &str) -> Statement {
         let pattern = prefix.replace('!', "!!").replace('%', "!%").replace('_', "!_") + "%";

@@ -118,6 +118,7 @@ pub async fn overwrite(
             None => writes.clear(),
         }
     }
+    writes.extend(key.is_task_list().then(|| schema.dialect.announce(&key.text)).flatten());
     session.commit(Commit { writes, fences: locks::fences(schema, fences), ..Commit::default() }).await
 }
 
@@ -147,7 +148,9 @@ pub async fn finish_edit(
     };
     let now = schema.state_stamp();
     let evidence = session.needs_evidence().then(|| evidence(schema, &key.text, row, put.payload.clone(), &now));
-    let is_committed = locked.commit(session, vec![upsert(schema, &key.text, put, &now)?], evidence).await?;
+    let mut writes = vec![upsert(schema, &key.text, put, &now)?];
+    writes.extend(edits.make_work().then(|| schema.dialect.announce(&key.text)).flatten());
+    let is_committed = locked.commit(session, writes, evidence).await?;
     Ok(if is_committed { EditOutcome::Done(answers) } else { EditOutcome::LockExpired })
 }
 

@@ -199,6 +199,12 @@ impl QueueStorage for Keyspace {
     }
 
     async fn names(&self) -> Attempt<Vec<String>> {
+        // A restricted user of a store that has no queues need not be allowed their commands.
+        let mut commands = Commands::plain();
+        commands.pipeline.cmd("TYPE").arg(self.queues_key());
+        if self.connections.query::<(String,)>(&commands).await?.0 != "hash" {
+            return Ok(Vec::new());
+        }
         let mut commands = Commands::plain();
         commands.pipeline.hkeys(self.queues_key());
         let (mut names,): (Vec<String>,) = self.connections.query(&commands).await?;
@@ -219,7 +225,14 @@ impl QueueStorage for Keyspace {
         Ok(entries.first().and_then(|entry| entry.split_once('\0')).map(|(group, _)| group.to_owned()))
     }
 
-    async fn remove_group(&self, queue: &str, group: &str) -> Attempt<u64> {
+    async fn count_group(&self, queue: &str, group: &str) -> Attempt<u64> {
+        let mut commands = Commands::plain();
+        commands.pipeline.zlexcount(self.queue_key("groups", queue), format!("[{group}\0"), format!("({group}\x01"));
+        let (count,) = self.connections.query(&commands).await?;
+        Ok(count)
+    }
+
+    async fn remove_group(&self, queue: &str, group: &str) -> Attempt<()> {
         let mut invocation = self.on_queue(&REMOVE_GROUP, queue);
         invocation.arg(group);
         self.invoke(&REMOVE_GROUP, &invocation).await

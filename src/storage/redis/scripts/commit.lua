@@ -2,8 +2,8 @@
 -- Keys: the value, its draft, then the locks.
 -- Arguments: the action (keep, delete, set, append or replace), the ttl (milliseconds, 'none' or 'same'), the
 -- deadline in epoch milliseconds, '1' if the last lock is the edit's own and is to be released, the length of the
--- list that an append continues, how many of its entries stay, each lock's token, then the entries to append or to
--- replace the value with.
+-- list that an append continues, how many of its entries stay, the channel ('' for none) and the topic of a wake-up,
+-- each lock's token, then the entries to append or to replace the value with.
 -- Returns 0 once done, -1 if the write is late, -2 if that list is gone, or the number of the first lock that is
 -- not held.
 local value, draft, locks = KEYS[1], KEYS[2], #KEYS - 2
@@ -12,9 +12,9 @@ local length, kept = tonumber(ARGV[5]), tonumber(ARGV[6])
 
 local lost = 0
 for lock = locks, 1, -1 do
-  if redis.call('get', KEYS[2 + lock]) ~= ARGV[6 + lock] then lost = lock end
+  if redis.call('get', KEYS[2 + lock]) ~= ARGV[8 + lock] then lost = lock end
 end
-if releases_last and redis.call('get', KEYS[#KEYS]) == ARGV[6 + locks] then redis.call('del', KEYS[#KEYS]) end
+if releases_last and redis.call('get', KEYS[#KEYS]) == ARGV[8 + locks] then redis.call('del', KEYS[#KEYS]) end
 if lost > 0 or action == 'keep' then return lost end
 
 local now = redis.call('time')
@@ -22,7 +22,7 @@ if now[1] * 1000 + now[2] / 1000 >= deadline then return -1 end
 
 -- `unpack` fails at about 8,000 values.
 local function push_entries(list)
-  for first = 7 + locks, #ARGV, 1000 do
+  for first = 9 + locks, #ARGV, 1000 do
     redis.call('rpush', list, unpack(ARGV, first, math.min(first + 999, #ARGV)))
   end
 end
@@ -46,4 +46,6 @@ else
   redis.call('rename', draft, value)
   if ttl ~= 'none' then redis.call('pexpire', value, ttl) end
 end
+-- A user who may not publish still writes.
+if ARGV[7] ~= '' then redis.pcall('publish', ARGV[7], ARGV[8]) end
 return 0

@@ -6,9 +6,11 @@
 
 mod adding;
 mod holdings;
+mod listing;
 mod renewal;
 mod requests;
 pub(in crate::storage) mod storage;
+mod transfer;
 mod upkeep;
 mod worker;
 
@@ -20,6 +22,7 @@ pub use worker::QueueWorker;
 pub use {
     holdings::{News, Report},
     requests::{JobPage, QueueRequest},
+    transfer::{ExportedPage, ImportedJobs, JobCheck},
 };
 
 use super::operations::Server;

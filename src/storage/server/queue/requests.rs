@@ -4,21 +4,20 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::storage::Exchange;
+use super::transfer::ExportedJob;
 use super::{Queue, Queues};
 use crate::json::Text;
 use crate::rules::Answer;
+use crate::rules::queue::Job;
 use crate::rules::queue::input::{self, DEFAULT_KEEP_MILLIS, LONGEST_NAME, NewJob};
 use crate::rules::queue::policy::{self, Event};
 use crate::rules::queue::view::{JobCounts, JobView};
-use crate::rules::queue::{Job, Place, Stage};
 use crate::rules::tasks::TaskState;
+use crate::storage::server::failure::TIMEOUT;
 use crate::{Error, Reply, Result};
 
-/// A page ends early once it has this much, so that it fits in a JavaScript string.
-const FULL_PAGE_BYTES: usize = 32 << 20;
-
 #[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub enum QueueRequest {
     Add {
@@ -51,9 +50,23 @@ pub enum QueueRequest {
     Groups {
         prefix: String,
     },
-    /// Removes these groups' jobs from every queue.
-    RemoveGroups {
-        groups: Vec<String>,
+    Check {
+        queue: Text,
+        cursor: Option<String>,
+    },
+    Export {
+        queue: Text,
+        cursor: Option<String>,
+    },
+    Import {
+        queue: Text,
+        jobs: Vec<ExportedJob>,
+        overwrite: bool,
+    },
+    /// Removes a group's jobs from every queue, or only counts them.
+    RemoveGroup {
+        group: String,
+        dry_run: bool,
     },
 }
 
@@ -74,7 +87,7 @@ impl Queues {
                 // Ids that rise with time go to the end of the index, however large it is.
                 match (self.queue(&queue), input::jobs(jobs, || Uuid::now_v7().to_string())) {
                     (Ok(queue), Ok(jobs)) => {
-                        queue.add(jobs, Box::new(|added| reply(added.and_then(|jobs| views(&jobs)))))
+                        queue.add(jobs, Box::new(|added| reply(added.and_then(|jobs| views(&jobs)))));
                     }
                     (Err(error), _) | (_, Err(error)) => reply(Err(error)),
                 }
@@ -120,12 +133,19 @@ impl Queues {
                 }
                 json(&groups)
             }
-            QueueRequest::RemoveGroups { groups } => {
+            QueueRequest::Check { queue, cursor } => json(&self.queue(&queue)?.check(cursor.as_deref()).await?),
+            QueueRequest::Export { queue, cursor } => json(&self.queue(&queue)?.export(cursor.as_deref()).await?),
+            QueueRequest::Import { queue, jobs, overwrite } => {
+                json(&self.queue(&queue)?.import(jobs, overwrite).await?)
+            }
+            QueueRequest::RemoveGroup { group, dry_run } => {
                 let mut removed = 0;
                 for queue in self.all().await? {
-                    for group in &groups {
-                        removed += self.0.retrying(|| queue.storage().remove_group(&queue.name, group)).await?;
+                    let count = self.0.retrying(|| queue.storage().count_group(&queue.name, &group)).await?;
+                    if count > 0 && !dry_run {
+                        self.0.retrying(|| queue.storage().remove_group(&queue.name, &group)).await?;
                     }
+                    removed += count;
                 }
                 json(&removed)
             }
@@ -157,57 +177,11 @@ impl Queue {
     async fn settled(&self, exchange: &Exchange) -> Result<bool> {
         match self.exchange(exchange).await {
             Err(error @ Error::Unavailable { may_have_applied: true, .. }) => {
-                tokio::time::sleep(crate::storage::server::failure::TIMEOUT).await;
+                tokio::time::sleep(TIMEOUT).await;
                 Err(error)
             }
             exchanged => Ok(exchanged?.applied[0]),
         }
-    }
-
-    /// A page of jobs in the order of their stages, and the cursor of the next page if there is one.
-    async fn list(
-        &self,
-        state: Option<TaskState>,
-        limit: usize,
-        cursor: Option<&str>,
-    ) -> Result<(Vec<Job>, Option<String>)> {
-        let (first_stage, first_place) = cursor.map_or(Ok((0, Place::START)), parse_cursor)?;
-        let mut jobs = Vec::new();
-        for stage in Stage::ALL.into_iter().skip(first_stage) {
-            if jobs.len() <= limit && state.is_none_or(|state| state == stage.state()) {
-                let after = if stage as usize == first_stage { first_place } else { Place::START };
-                jobs.extend(self.page(stage, after, limit + 1 - jobs.len()).await?);
-            }
-        }
-        let (mut kept, mut bytes) = (0, 0);
-        while kept < jobs.len().min(limit) && bytes < FULL_PAGE_BYTES {
-            bytes += jobs[kept].payload.len() + jobs[kept].status.result.as_ref().map_or(0, String::len);
-            kept += 1;
-        }
-        let has_more = jobs.len() > kept;
-        jobs.truncate(kept);
-        let cursor = |last: &Job| format!("{}.{}.{}", last.status.stage as usize, last.place().sort_key, last.seq);
-        let cursor = jobs.last().filter(|_| has_more).map(cursor);
-        Ok((jobs, cursor))
-    }
-
-    async fn groups(&self, prefix: &str) -> Result<Vec<String>> {
-        let (mut groups, mut least) = (Vec::new(), prefix.to_owned());
-        while let Some(group) = self.server.retrying(|| self.storage().first_group(&self.name, &least)).await?
-            && group.starts_with(prefix)
-        {
-            // No group holds a NUL, so this is the least text that comes after it.
-            least = format!("{group}\u{1}");
-            groups.push(group);
-        }
-        Ok(groups)
-    }
-}
-
-fn parse_cursor(cursor: &str) -> Result<(usize, Place)> {
-    match cursor.split('.').map(|part| part.parse().ok()).collect::<Option<Vec<i64>>>().as_deref() {
-        Some(&[stage @ 0..=5, sort_key, seq]) => Ok((stage as usize, Place { sort_key, seq })),
-        _ => Err(Error::invalid("cursor must be one that list() gave")),
     }
 }
 

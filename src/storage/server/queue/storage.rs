@@ -116,6 +116,8 @@ pub trait QueueStorage: Send + Sync {
     /// The first group that has a job in this queue, from `least` on in the order of their bytes.
     async fn first_group(&self, queue: &str, least: &str) -> Attempt<Option<String>>;
 
-    /// Removes every job of a group, and says how many there were.
-    async fn remove_group(&self, queue: &str, group: &str) -> Attempt<u64>;
+    async fn count_group(&self, queue: &str, group: &str) -> Attempt<u64>;
+
+    /// Safe to repeat, so a lost answer is `Interrupted`.
+    async fn remove_group(&self, queue: &str, group: &str) -> Attempt<()>;
 }

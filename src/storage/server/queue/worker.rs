@@ -8,18 +8,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 use uuid::Uuid;
 
-use super::holdings::{Handle, Holdings, Report};
+use super::holdings::{Handle, Holdings, Report, Sent};
 use super::requests::json;
 use super::storage::{ClaimRequest, Exchange};
 use super::upkeep::Upkeep;
 use super::{Queue, Queues, renewal};
 use crate::rules::Answer;
 use crate::rules::queue::input::{WorkOptions, WorkSettings};
-use crate::rules::queue::{Job, Place, policy};
+use crate::rules::queue::{Change, Job, Place, policy};
 use crate::storage::server::failure::TIMEOUT;
 use crate::storage::server::wakeups::{POLL_INTERVAL, Subscription};
 use crate::{Error, Reply, Result};
@@ -29,6 +30,9 @@ const FIRST_PAUSE: Duration = Duration::from_millis(25);
 /// Each claimed job leaves a dead entry at the head of PostgreSQL's index until the next vacuum. So a worker that
 /// has claimed this many without running short goes on from its last job, and starts from the head once a second.
 const LONG_RUN: usize = 1000;
+
+/// With fewer outcomes than this, a second transaction costs more than it saves.
+const WORTH_HALVING: usize = 128;
 
 /// Dropping it abandons its jobs, whose leases then lapse.
 pub struct QueueWorker(Arc<Shared>);
@@ -204,57 +208,85 @@ impl Task {
 
     async fn exchange(&mut self) -> Result<()> {
         let shared = self.shared.clone();
-        let WorkSettings { prefetch, lease_millis, .. } = shared.settings;
-        let ((sent, changes), room) = shared.update(|holdings| (holdings.take_unwritten(), holdings.room()));
-        let mut exchange = Exchange { changes, claim: None, is_renewal: false };
-        if room > 0 && (self.upkeep.may_have_ready || exchange.makes_work()) {
-            let claim = policy::claim(Uuid::new_v4().simple().to_string(), prefetch > 0);
-            let after = self.last_claimed.filter(|_| self.run_length >= LONG_RUN);
-            exchange.claim = Some(ClaimRequest { claim, count: room, lease_millis, after });
-        }
-
+        let parts = self.next_parts();
         let asked_at = Instant::now();
-        let exchanged = match shared.queue.exchange(&exchange).await {
-            Ok(exchanged) => exchanged,
-            Err(error) => {
-                shared.update(|holdings| {
-                    sent.iter().for_each(|sent| holdings.write_again(sent.handle));
-                    match &error {
-                        Error::Unavailable { .. } => {}
-                        Error::LimitExceeded { detail } => holdings.drop_largest_result(detail),
-                        _ => holdings.drop_overdue(),
-                    }
-                });
-                if let (Error::Unavailable { may_have_applied: true, .. }, Some(request)) = (&error, exchange.claim) {
-                    self.upkeep.doubt(request.claim.token);
-                }
-                return Err(error);
-            }
-        };
-        if let Some(request) = &exchange.claim {
-            self.note_claim(request, &exchanged.claimed);
-        }
-        self.upkeep.expect_delayed(&exchange.changes);
+        let answers = join_all(parts.iter().map(|(_, exchange)| shared.queue.exchange(exchange))).await;
 
-        let mut refused = Vec::new();
-        shared.update(|holdings| {
-            for ((sent, change), is_applied) in sent.iter().zip(&exchange.changes).zip(exchanged.applied) {
-                if is_applied {
-                    holdings.written(sent, change, asked_at);
-                } else {
-                    refused.push((sent.handle, change.id.clone()));
+        let (mut claimed, mut refused, mut outcome) = (Vec::new(), Vec::new(), Ok(()));
+        for ((sent, exchange), answer) in parts.iter().zip(answers) {
+            match answer {
+                Ok(exchanged) => {
+                    self.upkeep.expect_delayed(&exchange.changes);
+                    claimed.extend(exchanged.claimed);
+                    shared.update(|holdings| {
+                        for ((sent, change), is_applied) in sent.iter().zip(&exchange.changes).zip(exchanged.applied) {
+                            if is_applied {
+                                holdings.written(sent, change, asked_at);
+                            } else {
+                                refused.push((sent.handle, change.id.clone()));
+                            }
+                        }
+                    });
+                }
+                Err(error) => {
+                    self.note_failure(sent, exchange, &error);
+                    outcome = Err(error);
                 }
             }
-            holdings.add_claimed(exchanged.claimed, asked_at);
-        });
-        let reconciled = shared.reconcile(&refused).await;
-        shared.update(|holdings| refused.iter().for_each(|(handle, _)| holdings.write_again(*handle)));
-        reconciled
+        }
+        let requests: Vec<_> = parts.iter().filter_map(|(_, exchange)| exchange.claim.as_ref()).collect();
+        if outcome.is_ok() && !requests.is_empty() {
+            self.note_claim(&requests, &claimed);
+        }
+        shared.update(|holdings| holdings.add_claimed(claimed, asked_at));
+
+        if !refused.is_empty() {
+            outcome = outcome.and(shared.reconcile(&refused).await);
+            shared.update(|holdings| refused.iter().for_each(|(handle, _)| holdings.write_again(*handle)));
+        }
+        outcome
     }
 
-    fn note_claim(&mut self, request: &ClaimRequest, claimed: &[Job]) {
-        let is_full = claimed.len() == request.count;
-        self.upkeep.may_have_ready = is_full || request.after.is_some();
+    /// The next exchange. A large one is two halves, which a SQL server runs on two cores.
+    fn next_parts(&self) -> Vec<(Vec<Sent>, Exchange)> {
+        let WorkSettings { prefetch, lease_millis, .. } = self.shared.settings;
+        let ((mut sent, mut changes), room) = self.shared.update(|held| (held.take_unwritten(), held.room()));
+        let wants_jobs = self.upkeep.may_have_ready || changes.iter().any(Change::makes_work);
+        let after = self.last_claimed.filter(|_| self.run_length >= LONG_RUN);
+        let part = |sent, changes, count| {
+            let request = || {
+                let claim = policy::claim(Uuid::new_v4().simple().to_string(), prefetch > 0);
+                ClaimRequest { claim, count, lease_millis, after }
+            };
+            (sent, Exchange { changes, claim: (wants_jobs && count > 0).then(request), is_renewal: false })
+        };
+        if changes.len() < WORTH_HALVING {
+            return vec![part(sent, changes, room)];
+        }
+        let middle = changes.len() / 2;
+        let second = part(sent.split_off(middle), changes.split_off(middle), room / 2);
+        vec![part(sent, changes, room - room / 2), second]
+    }
+
+    fn note_failure(&mut self, sent: &[Sent], exchange: &Exchange, error: &Error) {
+        self.shared.update(|holdings| {
+            for sent in sent {
+                holdings.write_again(sent.handle);
+            }
+            match error {
+                Error::Unavailable { .. } => {}
+                Error::LimitExceeded { detail } => holdings.drop_largest_result(detail),
+                _ => holdings.drop_overdue(),
+            }
+        });
+        if let (Error::Unavailable { may_have_applied: true, .. }, Some(request)) = (error, &exchange.claim) {
+            self.upkeep.doubt(request.claim.token.clone());
+        }
+    }
+
+    fn note_claim(&mut self, requests: &[&ClaimRequest], claimed: &[Job]) {
+        let is_full = claimed.len() == requests.iter().map(|request| request.count).sum::<usize>();
+        self.upkeep.may_have_ready = is_full || requests[0].after.is_some();
         self.run_length = if is_full { self.run_length.saturating_add(claimed.len()) } else { 0 };
         self.last_claimed = claimed.iter().map(|job| Place { sort_key: job.rank(), seq: job.seq }).max();
     }

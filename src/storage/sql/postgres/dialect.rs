@@ -15,7 +15,8 @@ impl Dialect for PostgresDialect {
     }
 
     fn announce(&self, topic: &str) -> Option<Statement> {
-        Some(statement!("SELECT 1 FROM pg_notify('{CHANNEL}', ?)", topic))
+        const LONGEST_PAYLOAD: usize = 7999;
+        (topic.len() <= LONGEST_PAYLOAD).then(|| statement!("SELECT 1 FROM pg_notify('{CHANNEL}', ?)", topic))
     }
 
     fn edit_lock(&self) -> EditLock {
@@ -69,11 +70,6 @@ impl Dialect for PostgresDialect {
 
     fn payload_text(&self) -> &'static str {
         "payload::text"
-    }
-
-    /// Each version of a row has the id of the transaction that wrote it.
-    fn payload_version(&self) -> &'static str {
-        "xmin::text"
     }
 
     /// Compiling the plan would take longer than running it.

@@ -29,7 +29,7 @@ impl QueueDialect {
     /// The server's time in epoch milliseconds, as an expression that has one value in a statement.
     pub fn now(self) -> &'static str {
         match self {
-            Self::Postgres => "(SELECT (extract(epoch FROM statement_timestamp()) * 1000)::int8)",
+            Self::Postgres => "(date_part('epoch', statement_timestamp()) * 1000)::int8",
             Self::MySql => "ROUND(UNIX_TIMESTAMP(NOW(3)) * 1000)",
             Self::Sqlite => "CAST(round(unixepoch('subsec') * 1000) AS integer)",
         }

@@ -22,7 +22,7 @@ use super::database::Connections;
 use super::network::{NetworkSession, Purpose};
 use super::schema::Settings;
 use super::session::SqlSession;
-use super::sqlite::{self, Access, SqliteConnection};
+use super::sqlite::{Access, SqliteConnection};
 use super::statement::statement;
 use crate::Error;
 use crate::rules::queue::{Job, Place, Stage};
@@ -146,13 +146,6 @@ impl SqlQueues {
         }
         outcome
     }
-
-    /// For after a commit. A server's wake-up is a statement inside the transaction.
-    fn wake_peers(&self) {
-        if let Connections::Sqlite(worker) = &self.connections {
-            sqlite::wake_file::remove(&worker.path);
-        }
-    }
 }
 
 #[async_trait]
@@ -161,7 +154,7 @@ impl QueueStorage for SqlQueues {
         let (queue, jobs, receipt) = (queue.to_owned(), jobs.to_vec(), receipt.clone());
         let added =
             self.write(move |session, sql| async move { sql.add(session, &queue, &jobs, &receipt).await }.boxed());
-        added.await.inspect(|_| self.wake_peers())
+        added.await.inspect(|_| self.connections.wake_peers())
     }
 
     async fn fate(&self, receipt: &Receipt) -> Attempt<Fate> {
@@ -183,7 +176,7 @@ impl QueueStorage for SqlQueues {
         });
         let exchanged = exchanged.await?;
         if exchange.makes_work() {
-            self.wake_peers();
+            self.connections.wake_peers();
         }
         Ok(exchanged)
     }
@@ -205,7 +198,7 @@ impl QueueStorage for SqlQueues {
         let queue = queue.to_owned();
         let advanced =
             self.write(move |session, sql| async move { sql.advance(session, &queue, outlook).await }.boxed());
-        advanced.await.inspect(|_| self.wake_peers())
+        advanced.await.inspect(|_| self.connections.wake_peers())
     }
 
     async fn find(&self, queue: &str, ids: &[String]) -> Attempt<Vec<Job>> {
@@ -232,7 +225,12 @@ impl QueueStorage for SqlQueues {
         self.read(move |session, sql| async move { sql.first_group(session, &queue, &least).await }.boxed()).await
     }
 
-    async fn remove_group(&self, queue: &str, group: &str) -> Attempt<u64> {
+    async fn count_group(&self, queue: &str, group: &str) -> Attempt<u64> {
+        let (queue, group) = (queue.to_owned(), group.to_owned());
+        self.read(move |session, sql| async move { sql.count_group(session, &queue, &group).await }.boxed()).await
+    }
+
+    async fn remove_group(&self, queue: &str, group: &str) -> Attempt<()> {
         let (queue, group) = (queue.to_owned(), group.to_owned());
         self.write(move |session, sql| async move { sql.remove_group(session, &queue, &group).await }.boxed()).await
     }

@@ -96,6 +96,12 @@ impl Sql {
         }
     }
 
+    pub async fn count_group(&self, session: &mut dyn SqlSession, queue: &str, group: &str) -> Attempt<u64> {
+        let (by_group, in_queue) = (self.dialect.through(&self.jobs, Index::Group), self.dialect.unindexed_queue());
+        let select = statement!("SELECT COUNT(*) FROM {by_group} WHERE group_key = ? AND {in_queue} = ?", group, queue);
+        Ok(self.read(session, vec![select]).await?.remove(0).first::<i64>().unwrap_or(0).unsigned_abs())
+    }
+
     pub async fn first_group(&self, session: &mut dyn SqlSession, queue: &str, least: &str) -> Attempt<Option<String>> {
         let by_group = self.dialect.through(&self.jobs, Index::Group);
         let select = statement!(

@@ -127,13 +127,11 @@ impl Sql {
         Ok(has_found)
     }
 
-    pub async fn remove_group(&self, session: &mut dyn SqlSession, queue: &str, group: &str) -> Attempt<u64> {
+    pub async fn remove_group(&self, session: &mut dyn SqlSession, queue: &str, group: &str) -> Attempt<()> {
         let (jobs, unindexed_queue) = (&self.jobs, self.dialect.unindexed_queue());
-        let mut transaction = Transaction::new(session, self);
-        transaction.push(self.lock_groups(queue));
-        let delete = statement!("DELETE FROM {jobs} WHERE group_key = ? AND {unindexed_queue} = ?", group, queue);
-        let removal = transaction.push([delete]);
-        transaction.commit().await?;
-        Ok(transaction.take(removal)[0].changed)
+        let mut statements = self.dialect.plan_settings();
+        statements.extend(self.lock_groups(queue));
+        statements.push(statement!("DELETE FROM {jobs} WHERE group_key = ? AND {unindexed_queue} = ?", group, queue));
+        session.commit_repeatable(statements).await
     }
 }

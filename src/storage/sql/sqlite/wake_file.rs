@@ -27,19 +27,29 @@ pub fn remove(database: &Path) {
     _ = fs::remove_file(path_of(database));
 }
 
+/// Leaves no file behind. Another process that is still waiting makes it again.
+struct RemoveOnDrop<'a>(&'a Path);
+
+impl Drop for RemoveOnDrop<'_> {
+    fn drop(&mut self) {
+        remove(self.0);
+    }
+}
+
 /// Never returns. The file does not say what the work is, so every waiter is woken.
 pub async fn listen(database: &Path, wake: OnWakeup<'_>) {
-    let path = path_of(database);
+    let (path, _cleanup) = (path_of(database), RemoveOnDrop(database));
     loop {
         let removal = file::on_removal(&path);
-        if File::create_new(&path).is_err_and(|error| error.kind() != ErrorKind::AlreadyExists) {
-            // The folder is read-only, or is not there yet.
-            sleep(POLL_INTERVAL).await;
+        // The database may not be there yet, or its folder may be read-only or in the middle of being removed.
+        let is_made =
+            database.exists() && !File::create_new(&path).is_err_and(|error| error.kind() != ErrorKind::AlreadyExists);
+        if !is_made {
+            sleep(PAUSE * 10).await;
             continue;
         }
         // Work that was committed while the file was away has woken nobody.
         wake(None);
-        sleep(PAUSE).await;
         match &removal {
             Some(removal) => while timeout(POLL_INTERVAL, removal.notified()).await.is_err() && path.exists() {},
             None => {
@@ -48,5 +58,7 @@ pub async fn listen(database: &Path, wake: OnWakeup<'_>) {
                 }
             }
         }
+        wake(None);
+        sleep(PAUSE).await;
     }
 }

@@ -1,4 +1,4 @@
--- Removes every job of the group that is the argument. Returns how many there were.
+-- Removes every job of the group that is the argument.
 local group = ARGV[1]
 local entries = redis.call('zrangebylex', groups, '[' .. group .. '\0', '(' .. group .. '\1')
 for _, entry in ipairs(entries) do
@@ -12,4 +12,3 @@ for _, entry in ipairs(entries) do
 end
 defer('hdel', heads, group)
 flush()
-return #entries
