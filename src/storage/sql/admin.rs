@@ -56,7 +56,8 @@ async fn values(
     condition: Statement,
 ) -> Attempt<impl Iterator<Item = ListedValue> + use<>> {
     let [updated_at, expires_at] = ["updated_at", "expires_at"].map(|column| schema.times.state.select(column));
-    let select = format!("SELECT `key`, {updated_at}, {expires_at}, expires_at FROM {} WHERE ", schema.tables.state);
+    let stamp = schema.times.fenced.select("expires_at");
+    let select = format!("SELECT `key`, {updated_at}, {expires_at}, {stamp} FROM {} WHERE ", schema.tables.state);
     let found = session.one(condition.inside(&select, "")).await?;
     Ok(found.all().filter(|value: &ListedValue| !value.key.starts_with(LOCK_PREFIX)))
 }

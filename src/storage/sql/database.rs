@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
 use super::network::{NetworkSession, Pool, Purpose};
-use super::predicted::Groups;
+use super::predicted::{self, Groups};
 use super::queue::SqlQueues;
 use super::schema::{SchemaInfo, Settings};
 use super::schema_cache::SchemaCache;
@@ -150,6 +150,7 @@ impl Backend for Database {
 
     async fn overwrite(&self, key: &ServerKey, put: Option<&Arc<Put>>, fences: &[LockToken]) -> Attempt<()> {
         let is_task_list = key.is_task_list();
+        predicted::discard(key);
         let (key, put, fences) = (key.clone(), put.cloned(), fences.to_vec());
         self.run(Access::Write, move |session, schema| {
             Box::pin(async move {
@@ -221,6 +222,11 @@ impl Backend for Database {
     }
 
     async fn admin(&self, request: &Arc<AdminRequest>) -> Attempt<Answer> {
+        if let AdminRequest::Purge { keys, .. } = request.as_ref() {
+            for text in keys.iter().cloned() {
+                predicted::discard(&ServerKey { text, address: None, store: self.identity.clone() });
+            }
+        }
         let access = match request.as_ref() {
             AdminRequest::Purge { .. }
             | AdminRequest::Leftovers { remove: true }

@@ -80,6 +80,11 @@ pub trait Dialect: Send + Sync {
         false
     }
 
+    /// Goes after a time column of this type, so that it reads back as the wall time that was written to it.
+    fn wall_time_cast(&self, _column_type: &str) -> &'static str {
+        ""
+    }
+
     /// How many seconds PHP's session, which keeps the server's default zone, is ahead of UTC now.
     fn default_zone_offset(&self) -> &'static str {
         "0"

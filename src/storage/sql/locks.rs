@@ -51,8 +51,9 @@ impl FromRow for LockRow {
 impl LockRow {
     /// Ends in `WHERE`.
     pub fn select_where(schema: &SchemaInfo) -> Statement {
-        let (table, wall_stamp) = (&schema.tables.state, schema.times.legacy.select("expires_at"));
-        statement!("SELECT `key`, payload, expires_at, {wall_stamp} FROM {table} WHERE")
+        let (table, times) = (&schema.tables.state, &schema.times);
+        let [stamp, wall_stamp] = [&times.fenced, &times.legacy].map(|format| format.select("expires_at"));
+        statement!("SELECT `key`, payload, {stamp}, {wall_stamp} FROM {table} WHERE")
     }
 
     pub fn select(schema: &SchemaInfo, key: &str) -> Statement {

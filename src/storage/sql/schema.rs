@@ -165,13 +165,16 @@ impl SchemaInfo {
             clock.set(now);
         }
         let converts = |columns: &Columns, name| dialect.converts_zones(columns.kind_of(name));
+        let cast = |columns: &Columns, name| dialect.wall_time_cast(columns.kind_of(name));
         let in_app_zone = |columns, name| TimeFormat {
             zone: zone.clone().unwrap_or(TimeZone::UTC),
             through_default_zone: converts(columns, name),
+            cast: cast(columns, name),
         };
         let offset = if converts(&state, "expires_at") { 0 } else { reading.default_zone_offset };
         let offset = Offset::from_seconds(offset).map_err(Error::unmappable)?;
-        let fenced = TimeFormat { zone: offset.to_time_zone(), through_default_zone: false };
+        let fenced =
+            TimeFormat { zone: offset.to_time_zone(), through_default_zone: false, cast: cast(&state, "expires_at") };
         let legacy = in_app_zone(&state, "expires_at");
         let times = Times {
             state: if zone.is_some() { legacy.clone() } else { fenced.clone() },

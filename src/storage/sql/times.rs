@@ -22,6 +22,8 @@ pub struct TimeFormat {
     pub zone: TimeZone,
     /// Whether the wall time is what a session in the server's default zone sees.
     pub through_default_zone: bool,
+    /// The column's `Dialect::wall_time_cast`.
+    pub cast: &'static str,
 }
 
 impl TimeFormat {
@@ -30,7 +32,7 @@ impl TimeFormat {
         if self.through_default_zone {
             format!("CONVERT_TZ({column}, '+00:00', @@global.time_zone)")
         } else {
-            column.to_owned()
+            format!("{column}{}", self.cast)
         }
     }
 
@@ -85,7 +87,8 @@ mod tests {
 
     #[test]
     fn a_lock_lasts_its_term_through_both_changes_of_the_clocks() {
-        let format = TimeFormat { zone: TimeZone::get("America/New_York").unwrap(), through_default_zone: false };
+        let format =
+            TimeFormat { zone: TimeZone::get("America/New_York").unwrap(), through_default_zone: false, cast: "" };
         let term = Duration::from_secs(10);
         for change in ["2027-03-14T07:00:00Z", "2027-11-07T06:00:00Z"] {
             let change = change.parse::<Timestamp>().unwrap().as_millisecond() as f64;

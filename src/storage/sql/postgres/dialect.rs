@@ -68,6 +68,11 @@ impl Dialect for PostgresDialect {
         Some(NOW)
     }
 
+    /// A `timestamptz` takes a time that has no zone as one in the session's zone, and the driver reads it in UTC.
+    fn wall_time_cast(&self, column_type: &str) -> &'static str {
+        if column_type.ends_with(" with time zone") { "::timestamp" } else { "" }
+    }
+
     fn payload_text(&self) -> &'static str {
         "payload::text"
     }

@@ -29,7 +29,8 @@ impl Change {
             Prediction::State(_) if schema.state.kind_of("payload") == "jsonb" => None,
             Prediction::State(before) => {
                 let RuleOutput { answers, put } = documents::run_rules(schema, key, before.as_ref(), batch).ok()?;
-                let put = put?;
+                // A row that the edit leaves as it was could not show whether the request arrived.
+                let put = put.filter(|put| before.as_ref().is_none_or(|row| row.payload != put.payload))?;
                 let expires_at = put.ttl_seconds.and_then(|ttl| schema.expiry_stamp(ttl));
                 let after = StateRow { key: key.text.clone(), payload: put.payload, expires_at };
                 Some((Self::State { before, after }, answers))
@@ -45,13 +46,14 @@ impl Change {
     }
 }
 
+/// A batch of several edits is never predicted. Its one unique edit might change nothing, and leave a row that
+/// anyone could have written.
 pub fn is_predictable(batch: &[Request]) -> bool {
-    // The start and the end of a run are stored with its id and the millisecond.
-    let is_unique = |request: &Request| match &request.operation {
-        Operation::Session(edit) => {
-            matches!(edit, session::Operation::BeginRun { .. } | session::Operation::FinishRun { .. })
-        }
+    let [request] = batch else { return false };
+    match &request.operation {
+        // The start and the end of a run are stored with its id and the millisecond.
+        Operation::Session(session::Operation::BeginRun { .. } | session::Operation::FinishRun { .. }) => true,
+        Operation::Thread(operation) => threads::is_predictable(operation),
         _ => false,
-    };
-    threads::is_predictable(batch) || batch.iter().any(is_unique)
+    }
 }

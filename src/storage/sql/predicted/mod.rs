@@ -45,6 +45,11 @@ pub fn remember(schema: &SchemaInfo, key: &ServerKey, prediction: Prediction) {
     }
 }
 
+/// The key is being replaced, removed or erased, so its old text must not stay in memory.
+pub fn discard(key: &ServerKey) {
+    take(key);
+}
+
 /// An edit outdates its key's prediction, whether or not it uses it.
 fn take(key: &ServerKey) -> Option<Prediction> {
     PREDICTIONS.lock().remove(&key.qualified())

@@ -70,14 +70,17 @@ fn values<const N: usize>(marks: &str, rows: impl Iterator<Item = [Parameter; N]
     Statement { sql: format!("VALUES {}", vec![marks; parameters.len() / N].join(", ")), parameters }
 }
 
-fn thread_ids<'a>(appends: &'a [&Append]) -> impl Iterator<Item = Parameter> + 'a {
-    appends.iter().map(|append| append.before.thread_id.into())
-}
-
+/// Each thread is still the live one at its address. An application may have retired it, or given it to another owner.
 fn lock_threads(schema: &SchemaInfo, appends: &[&Append]) -> Test {
-    let (table, is_live) = (&schema.tables.threads, threads::is_live(schema));
-    let select = statement!("SELECT 1 FROM {table} WHERE {is_live} AND id IN").then_list(thread_ids(appends));
-    Test { select: select.then("FOR UPDATE", []), count: appends.len() }
+    let (table, unretired) = (&schema.tables.threads, threads::and_unretired(schema));
+    // A table with no such column has no predicted appends, so this test is left out there.
+    let live_key = threads::live_column(schema).unwrap_or("NULL");
+    let select = statement!("SELECT 1 FROM {table} WHERE id IN")
+        .then_list(appends.iter().map(|append| append.before.thread_id.into()))
+        .then(&format!("AND {live_key} IN"), [])
+        .then_list(appends.iter().map(|append| append.before.live_key.as_str().into()))
+        .then(&format!("{unretired} FOR UPDATE"), []);
+    Test { select, count: appends.len() }
 }
 
 /// As in any edit, the lock's row is deleted before the commit. If someone has the lock, the insert fails.

@@ -53,14 +53,13 @@ pub fn column_text(text: &Text) -> Result<String> {
 }
 
 /// The column that keeps one live thread to an address, under either of its names.
-fn live_column(schema: &SchemaInfo) -> Option<&'static str> {
+pub fn live_column(schema: &SchemaInfo) -> Option<&'static str> {
     ["live_key", "live_address"].into_iter().find(|name| schema.threads.has(name))
 }
 
-/// A condition that the row of a thread meets until it is retired, in a table that has live keys.
-pub fn is_live(schema: &SchemaInfo) -> String {
-    let unretired = if schema.threads.has("retired_at") { "AND retired_at IS NULL" } else { "" };
-    format!("{} IS NOT NULL {unretired}", live_column(schema).unwrap_or("NULL"))
+/// Goes after another condition on the threads table, and leaves out the threads that have been retired.
+pub fn and_unretired(schema: &SchemaInfo) -> &'static str {
+    if schema.threads.has("retired_at") { "AND retired_at IS NULL" } else { "" }
 }
 
 /// The address of the unnamed agent's thread, whose key has all of it but the participant's type.
@@ -186,7 +185,7 @@ impl<'a> Address<'a> {
 
     fn select(&self, columns: &str, suffix: &str) -> Statement {
         let table = &self.schema.tables.threads;
-        let unretired = if self.can_retire() { "AND retired_at IS NULL" } else { "" };
+        let unretired = and_unretired(self.schema);
         // The hash stands for the whole address, exactly, and its index is unique.
         if let Some(live) = self.live_column() {
             let live_key = self.owner.live_key();

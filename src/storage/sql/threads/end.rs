@@ -59,8 +59,8 @@ pub struct Append {
     pub after: ThreadEnd,
 }
 
-pub fn is_predictable(batch: &[Request]) -> bool {
-    let [Request { operation: rules::Operation::Thread(operation), .. }] = batch else { return false };
+/// Whether this is a small, conditional append of rows that no other worker could write.
+pub fn is_predictable(operation: &Operation) -> bool {
     let Operation::Record { messages, run_id: Some(_), if_last: Some(_), is_sole_writer: Some(true), .. } = operation
     else {
         return false;

@@ -10,7 +10,7 @@ mod message;
 mod php_view;
 mod read;
 
-pub use address::{address_columns, column_text, conditions_for_participant, is_live};
+pub use address::{address_columns, and_unretired, column_text, conditions_for_participant, live_column};
 pub use appender::insert_rows;
 pub use edit::{edit, forget};
 pub use end::{Append, ThreadEnd, is_predictable, plan_append};
