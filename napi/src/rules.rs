@@ -1,4 +1,4 @@
-//! The rules, for stores that live in JavaScript.
+//! The rules that JavaScript calls directly: those of a turn, and those of stores that live in JavaScript.
 
 use napi_derive::napi;
 use prism_harness::rules::parameters::Parameters;

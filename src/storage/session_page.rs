@@ -64,7 +64,7 @@ pub struct SessionSnapshot {
     /// Whose its thread rows are, if it has any.
     pub owner: Option<Address>,
     /// Null if the thread must be read by itself, because it has a document or a row that cannot be read.
-    pub thread: Option<ThreadEnd>,
+    pub thread: Option<NewestEntries>,
     /// The JSON text of each wanted part that is stored, by the part's name.
     pub payloads: BTreeMap<String, String>,
     /// When one of its values was last written.
@@ -74,8 +74,8 @@ pub struct SessionSnapshot {
 }
 
 #[derive(Debug, Default, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-pub struct ThreadEnd {
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "ThreadEnd"))]
+pub struct NewestEntries {
     /// The newest entries, oldest first.
     #[cfg_attr(test, ts(type = "ThreadEntry[]"))]
     pub entries: Vec<Box<RawValue>>,

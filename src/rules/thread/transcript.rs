@@ -33,7 +33,8 @@ pub enum Medium {
     RowsWithoutRunIds,
 }
 
-/// A thread's document, or a continuation of a thread that is kept elsewhere. The entries stay one run of text, so an append copies only what it adds.
+/// A thread's document, or a continuation of a thread that is kept elsewhere. The entries stay one run of text, so an
+/// append copies only what it adds.
 #[derive(Debug, Default)]
 pub struct Transcript {
     fields: Fields,
@@ -132,6 +133,7 @@ impl Transcript {
         *self = Self { fields, medium: self.medium, has_started_over: true, changed: true, ..Self::default() };
     }
 
+    /// In a continuation, the entries that the caller keeps are only counted as `removed`, for the caller to delete.
     pub(super) fn truncate(&mut self, cut: &Cut) {
         self.drop_open_step_note();
         let length = self.len().saturating_sub(cut.count);

@@ -1,7 +1,7 @@
 //! What must hold for a thread's newest entries to be removed.
 //!
-//! A gated call's later rows are all that shows every port that it was denied, or has started, or has run. So a step
-//! that asked for approval is never left open by a cut, and the approval ids that go are first kept in the notes.
+//! Only the rows after a gated call tell other ports that it was denied, has started or has run. Without them it could
+//! run again. So a cut never leaves such a call open, and the approval ids that it removes are first kept in the notes.
 //! A turn that is cut short can be resumed, so its terms are first moved to an entry that stays.
 
 use serde::Serialize;
@@ -37,9 +37,9 @@ pub(super) fn plan(window: &Window, after: f64, notes: Option<&RawValue>) -> Res
     let steps = Steps::of(&entries[start..]);
     let tail = Tail::of(kept);
 
-    if let Some(left) = tail.steps.all().last()
+    if let Some(kept_step) = tail.steps.all().last()
         && let Some(step) = steps.all().get(tail.steps.all().len() - 1)
-        && reopens_a_gated_call(left, step)
+        && reopens_a_gated_call(kept_step, step)
         && removed.iter().any(|entry| !matches!(entry.read(), Message::Other))
     {
         return Err(Error::invalid(format_args!(
@@ -83,8 +83,8 @@ fn terms_to_move(notes: &Notes, tail: &Tail, removed: &[Entry]) -> Option<Terms>
     Some(Terms { step: last_kept.id.clone(), ..terms.clone() })
 }
 
-/// `left` is what a cut leaves of `step`.
-fn reopens_a_gated_call(left: &Step, step: &Step) -> bool {
-    let mut calls = left.calls.iter().zip(&step.calls);
-    calls.any(|(left, call)| left.outcome.is_none() && (call.approval_id.is_some() || step.is_unreadable))
+/// `kept` is `whole` as it would be after the cut.
+fn reopens_a_gated_call(kept: &Step, whole: &Step) -> bool {
+    let mut calls = kept.calls.iter().zip(&whole.calls);
+    calls.any(|(kept, call)| kept.outcome.is_none() && (call.approval_id.is_some() || whole.is_unreadable))
 }

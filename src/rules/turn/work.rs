@@ -167,7 +167,8 @@ impl Work {
             let Some(verdict) = self.verdict(slot, step, step.calls.get(index), claims) else { continue };
 
             let is_one_at_a_time = !allowance.parallel || self.has_shared_ids;
-            let is_busy = needs.is_running || [&needs.claim, &needs.announce, &needs.run].iter().any(|v| !v.is_empty());
+            let is_busy =
+                needs.is_running || [&needs.claim, &needs.announce, &needs.run].iter().any(|calls| !calls.is_empty());
             if is_one_at_a_time && is_busy {
                 break;
             }
@@ -192,6 +193,7 @@ impl Work {
                 },
             }
         }
+        // In a format with one row for all the ungated results, nothing is stored until the last of them is known.
         let is_unfinished =
             |slot: &Slot| matches!(slot.stage, Stage::Ready | Stage::Running) && slot.approval_id.is_none();
         let has_more_to_come = needs.is_running || !needs.run.is_empty();

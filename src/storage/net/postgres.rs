@@ -1,11 +1,11 @@
 //! PostgreSQL's URLs, as libpq reads them, with what Prisma, Laravel and node-postgres add.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::select;
 use futures_util::stream::FuturesUnordered;
-use std::pin::pin;
 use tokio::sync::{mpsc, oneshot};
 use tokio_postgres::config::{ChannelBinding, LoadBalanceHosts, SslMode, SslNegotiation, TargetSessionAttrs};
 use tokio_postgres::{AsyncMessage, Client, Config};

@@ -99,13 +99,13 @@ impl RedisUrl {
         Ok(Self { endpoint, client })
     }
 
-    /// The caller sets every deadline.
     pub async fn subscribe(&self, channel: &str) -> RedisResult<PubSub> {
         let mut subscriber = self.client.get_async_pubsub().await?;
         subscriber.subscribe(channel).await?;
         Ok(subscriber)
     }
 
+    /// The caller sets every deadline.
     pub async fn connect(&self) -> RedisResult<MultiplexedConnection> {
         let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         self.client.get_multiplexed_async_connection_with_config(&config).await

@@ -122,8 +122,8 @@ pub trait Dialect: Send + Sync {
         (Vec::new(), Vec::new())
     }
 
-    /// Statements to go before and after a select that looks costly to the planner, and usually stops early.
-    fn without_compiling(&self) -> (Vec<Statement>, Vec<Statement>) {
+    /// Statements to go before and after a select, so that the server does not compile it to machine code.
+    fn without_jit(&self) -> (Vec<Statement>, Vec<Statement>) {
         (Vec::new(), Vec::new())
     }
 

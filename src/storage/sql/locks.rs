@@ -23,7 +23,7 @@ const KEYS_PER_STATEMENT: usize = 5000;
 
 /// A lock row's payload.
 #[derive(Default, Deserialize)]
-struct Holder {
+struct LockPayload {
     /// The fenced PHP store and we write one; the legacy store does not.
     owner: Option<String>,
     /// Ours, when the stamp is wall time in this zone.
@@ -34,7 +34,7 @@ struct Holder {
 
 pub struct LockRow {
     pub key: String,
-    holder: Holder,
+    holder: LockPayload,
     /// The expiry as the column holds it.
     pub stamp: Option<String>,
     /// The expiry as wall time that PHP wrote.
@@ -67,7 +67,7 @@ impl LockRow {
     /// Each kind of holder stamps by its own clock. `None` is a stamp that cannot be read, and never expires.
     pub fn expiry(&self, schema: &SchemaInfo) -> Option<Millis> {
         let expiry = match &self.holder {
-            Holder { zone: Some(name), ttl, .. } => {
+            LockPayload { zone: Some(name), ttl, .. } => {
                 let format = TimeFormat { zone: TimeZone::get(name).ok()?, ..schema.times.legacy };
                 let stamp = self.wall_stamp.as_ref()?;
                 match ttl {
@@ -75,8 +75,8 @@ impl LockRow {
                     None => format.parse(stamp),
                 }
             }
-            Holder { owner: Some(_), .. } => schema.times.fenced.parse(self.stamp.as_ref()?),
-            Holder { .. } => schema.times.legacy.parse(self.wall_stamp.as_ref()?),
+            LockPayload { owner: Some(_), .. } => schema.times.fenced.parse(self.stamp.as_ref()?),
+            LockPayload { .. } => schema.times.legacy.parse(self.wall_stamp.as_ref()?),
         };
         expiry.ok()
     }

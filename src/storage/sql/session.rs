@@ -15,7 +15,7 @@ pub struct Fence<'a> {
     pub own_row: Statement,
 }
 
-/// Shows whether a commit happened, on a database that cannot be asked about a transaction.
+/// Shows whether a commit that got no answer was applied.
 pub struct Evidence {
     /// They must wait for the transaction if it is still open.
     pub statements: Vec<Statement>,

@@ -53,7 +53,7 @@ impl Reducer {
                 }
             }
             (Then::Requested, Some(work)) => work.is_requested = true,
-            (Then::Reach(indexes, stage), Some(work)) => work.move_to(&indexes, &stage),
+            (Then::Moved(indexes, stage), Some(work)) => work.move_to(&indexes, &stage),
             (Then::Closed(results), Some(work)) => {
                 for (index, ending) in results {
                     work.slots[index].stage = Stage::Ended(ending);

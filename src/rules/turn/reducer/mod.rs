@@ -46,7 +46,8 @@ enum Then {
     /// The gated calls, by index, have these approval ids.
     Named(Vec<(usize, Text)>),
     Requested,
-    Reach(Vec<usize>, Stage),
+    /// The calls with these indexes are at this stage.
+    Moved(Vec<usize>, Stage),
     /// They are claimed as closed, and these are their results.
     Closed(Vec<(usize, Ending)>),
 }

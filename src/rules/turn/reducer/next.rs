@@ -6,7 +6,7 @@ use crate::rules::budget;
 use crate::rules::conversation::{self, Assistant, Json, Refusal};
 use crate::rules::turn::approval_ids;
 use crate::rules::turn::effects::{Effect, Failure, Keep, PendingApproval};
-use crate::rules::turn::notes::{Claims, Terms};
+use crate::rules::turn::notes::Claims;
 use crate::rules::turn::plan::Ending;
 use crate::rules::turn::work::{Allowance, Needs, Stage};
 
@@ -44,7 +44,7 @@ impl Reducer {
             return self.close(needs);
         }
         if !is_noted {
-            let terms = Terms { step: self.run_id.clone(), ..self.terms.clone() };
+            let terms = self.terms_before_prompt();
             return self.save_notes(Then::PromptNoted, |notes| notes.add_prompt(terms));
         }
         let mut rows = self.result_rows(&needs.store);
@@ -78,7 +78,7 @@ impl Reducer {
             self.append(self.result_rows(&needs.store), format, Then::ResultsStored(needs.store))
         } else if !needs.claim.is_empty() {
             let ids: Vec<Text> = work.approval_ids(&needs.claim).collect();
-            self.save_terms_and(Then::Reach(needs.claim, Stage::Claimed), |notes| notes.claims.started.extend(ids))
+            self.save_terms_and(Then::Moved(needs.claim, Stage::Claimed), |notes| notes.claims.started.extend(ids))
         } else if let Some(index) = needs.announce.first() {
             self.announce(*index)?
         } else if needs.run.is_empty() && !needs.is_running && work.has_unnamed_approvals() {
@@ -157,9 +157,9 @@ impl Reducer {
         let ids: Vec<Text> = self.work.iter().flat_map(|work| work.approval_ids(&close)).collect();
         store.retain(|(index, _)| close.contains(index));
         // A step that 0.0.0 parked has no terms, and must not be left with those of a prompt that was never stored.
-        let unmatched = Terms { step: self.run_id.clone(), ..self.terms.clone() };
+        let before_prompt = self.terms_before_prompt();
         self.save_notes(Then::Closed(store), |notes| {
-            notes.terms.get_or_insert(unmatched);
+            notes.terms.get_or_insert(before_prompt);
             notes.claims.closed.extend(ids);
         })
     }
@@ -167,7 +167,7 @@ impl Reducer {
     /// Other runtimes do not read the notes, so the thread must tell them that the call has started.
     fn announce(&mut self, index: usize) -> Option<Effect> {
         let work = self.work.as_ref()?;
-        let (slot, then) = (&work.slots[index], Then::Reach(vec![index], Stage::Ready));
+        let (slot, then) = (&work.slots[index], Then::Moved(vec![index], Stage::Ready));
         let position = self.tail.steps.all()[work.step].position;
         if let Some(row) = work.format.start(&slot.call, slot.approval_id.as_ref(), position) {
             return Some(self.append(vec![row], work.format, then));

@@ -29,6 +29,11 @@ impl Reducer {
         })
     }
 
+    /// This run's terms while its turn has no entry yet. They have its run id in place of an entry's id.
+    pub(super) fn terms_before_prompt(&self) -> Terms {
+        Terms { step: self.run_id.clone(), ..self.terms.clone() }
+    }
+
     pub(super) fn save_terms(&mut self) -> Effect {
         self.save_terms_and(Then::Nothing, |_| {})
     }
@@ -38,9 +43,9 @@ impl Reducer {
         let terms = Terms { step, ..self.terms.clone() };
         // While the last turn is being settled, this run's terms are for a turn that has not begun.
         let is_settling = matches!(self.phase, Phase::Settling);
-        let unmatched = Terms { step: self.run_id.clone(), ..self.terms.clone() };
+        let before_prompt = self.terms_before_prompt();
         self.save_notes(then, |notes| {
-            notes.terms = if is_settling { notes.terms.take().or(Some(unmatched)) } else { Some(terms) };
+            notes.terms = if is_settling { notes.terms.take().or(Some(before_prompt)) } else { Some(terms) };
             change(notes);
         })
     }

@@ -24,7 +24,7 @@ pub enum Fault {
     /// The server allows no more connections.
     Full(String),
     Deadlock(String),
-    /// A statement of `Driver::assert_held` or `Driver::commit_before` found its condition false.
+    /// A statement that tests a condition, such as that of `Driver::assert_held`, found it false.
     Assertion(String),
     Refused(Error),
 }

@@ -77,8 +77,8 @@ impl Dialect for PostgresDialect {
         "payload::text"
     }
 
-    /// Compiling the plan would take longer than running it.
-    fn without_compiling(&self) -> (Vec<Statement>, Vec<Statement>) {
+    /// A select that stops early can still look costly to the planner, and compiling it takes longer than running it.
+    fn without_jit(&self) -> (Vec<Statement>, Vec<Statement>) {
         (vec![statement!("BEGIN"), statement!("SELECT set_config('jit', 'off', true)")], vec![statement!("COMMIT")])
     }
 

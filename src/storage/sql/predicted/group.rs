@@ -17,13 +17,15 @@ use crate::storage::sql::schema::SchemaInfo;
 use crate::storage::sql::schema_cache::SchemaCache;
 use crate::storage::sql::session::SqlSession;
 
-/// With more, each group would be smaller. With one, a write would wait out the round trip of the one before it.
+/// With one group at a time, a write would wait for the round trip of the group before it. With more than two, each
+/// group would be smaller, and the server would commit more often.
 const GROUPS_AT_ONCE: usize = 2;
 
 const MAX_MEMBERS: usize = 100;
 
-/// The server cannot be asked about a transaction whose id was in the lost answer, so a write that has not arrived is
-/// waited out. This keeps that wait short. A write that arrives later is refused, and made again in the usual way.
+/// A group's transaction id comes in its one answer, so if that is lost the server cannot be asked about it. When its
+/// rows are not found either, the members must wait until the request can no longer commit, and this keeps that wait
+/// short. A request that takes longer to arrive is refused, and its writes are made again in the usual way.
 const WRITE_WINDOW: Duration = Duration::from_secs(1);
 
 /// `None` means that nothing was written, and that the edit is to be made in the usual way.
@@ -72,7 +74,7 @@ impl Groups {
     async fn commit_while_any(self: Arc<Self>) {
         while self.keeps_running() {
             if let Err(failure) = self.commit_next().await {
-                // The server is out of reach, for those who came later too.
+                // There is no connection or no schema, and every edit that is waiting would fail in the same way.
                 for member in self.state.lock().waiting.drain(..) {
                     _ = member.reply.send(Err(failure.clone()));
                 }
@@ -80,6 +82,7 @@ impl Groups {
         }
     }
 
+    /// The task is counted out under the same lock that finds no work, so a new edit always has a task to commit it.
     fn keeps_running(&self) -> bool {
         let mut state = self.state.lock();
         let has_work = !state.waiting.is_empty();
@@ -89,7 +92,7 @@ impl Groups {
         has_work
     }
 
-    /// The members are chosen last, so that those who come while a connection is awaited are among them.
+    /// The connection is taken first, so that the edits which arrive during that wait join this group.
     async fn commit_next(&self) -> Attempt<()> {
         let mut session = NetworkSession::open(&self.pool, Purpose::Work).await?.with_write_window(WRITE_WINDOW);
         let schema = self.schema.get(&mut session, Purpose::Work).await?;
@@ -127,6 +130,7 @@ async fn commit(session: &mut NetworkSession, schema: &SchemaInfo, members: Vec<
                 super::remember(schema, &attempt.key, change.into_prediction());
                 Ok(Some(answers))
             }
+            // One member's wrong prediction fails them all. The usual way finds out whose error it is, if any.
             Err(Failure::Final(_) | Failure::Deadlock(_)) => Ok(None),
             Err(failure) => Err(failure.clone()),
         });

@@ -1,4 +1,4 @@
-//! The statements of a group, which are as many for a hundred members as for one of each kind.
+//! The statements of a group. Each covers all of the members, so a larger group needs hardly any more of them.
 //!
 //! A test that fails divides by zero, which ends the transaction. The locks are taken in a statement before the
 //! predictions are tested, so that the test sees the last holder's write.
@@ -15,6 +15,7 @@ use crate::storage::sql::rows::Rows;
 use crate::storage::sql::schema::SchemaInfo;
 use crate::storage::sql::session::{Commit, Evidence};
 use crate::storage::sql::statement::{Parameter, Statement, statement};
+use crate::storage::sql::tables::Tables;
 use crate::storage::sql::threads::{self, Append};
 
 /// A row that someone else has locked must not hold up the other members, so the group soon gives up on it.
@@ -128,6 +129,7 @@ fn test_threads(schema: &SchemaInfo, appends: &[&Append]) -> Test {
     Test { select: wanted.inside("SELECT 1 FROM (", &rest), count: appends.len() }
 }
 
+/// Each state has the predicted text and expiry, or has no row if none was predicted.
 fn test_states(schema: &SchemaInfo, states: &[StateEdit]) -> Test {
     let table = &schema.tables.state;
     let row = |StateEdit { before, after }: &StateEdit| {
@@ -152,47 +154,59 @@ fn write_states(schema: &SchemaInfo, states: &[StateEdit]) -> Option<Statement> 
     (!states.is_empty()).then(|| unlock.then(&format!(") {}", upsert.sql), upsert.parameters))
 }
 
+/// A row that a member writes, and that shows whether the group was applied.
+enum WrittenRow {
+    Message { payload: String },
+    State { before: Option<String>, after: String },
+}
+
+impl WrittenRow {
+    fn fate(&self, found: Option<&str>) -> Fate {
+        let (Self::Message { payload: written } | Self::State { after: written, .. }) = self;
+        if found.is_some_and(|found| json::is_same_value(found, written)) {
+            return Fate::Applied;
+        }
+        match self {
+            // Someone has written the state since it was predicted, which may have been after our write.
+            Self::State { before, .. } if before.as_deref() != found => Fate::Unknown,
+            _ => Fate::NotYet,
+        }
+    }
+}
+
 /// The group is one transaction, so any one member's row shows that all of it was applied.
 fn evidence(schema: &SchemaInfo, appends: &[&Append], states: &[StateEdit]) -> Evidence {
-    /// What a row holds if the group was applied, and what it holds if not. Any text but ours does for a message.
-    enum Expected {
-        Message { after: String },
-        State { before: Option<String>, after: String },
-    }
-    let tables = &schema.tables;
-    let (threads, messages, state) = (&tables.threads, &tables.messages, &tables.state);
-    let (mut statements, mut expected) = (Vec::new(), Vec::new());
-    for Append { before, after, last_payload, .. } in appends {
-        // This waits for the transaction, if it is still open.
-        statements.push(statement!("SELECT 1 FROM {threads} WHERE id = ? FOR UPDATE", before.thread_id));
-        expected.push(None);
+    let Tables { threads, messages, state, .. } = &schema.tables;
+    // A select cannot wait for a message that is not committed yet. Locking its thread waits for the transaction.
+    let lock = |append: &&Append| statement!("SELECT 1 FROM {threads} WHERE id = ? FOR UPDATE", append.after.thread_id);
+    let mut statements: Vec<_> = appends.iter().map(lock).collect();
+    let lock_count = statements.len();
+
+    let mut written = Vec::new();
+    for Append { after, last_payload, .. } in appends {
         statements.push(statement!(
             "SELECT payload FROM {messages} WHERE thread_id = ? AND `position` = ? AND run_id = ?",
             after.thread_id,
             after.last.position,
             after.last.run_id.clone()
         ));
-        expected.push(Some(Expected::Message { after: last_payload.clone() }));
+        written.push(WrittenRow::Message { payload: last_payload.clone() });
     }
     for StateEdit { before, after } in states {
         statements.push(statement!("SELECT payload FROM {state} WHERE `key` = ? FOR UPDATE", after.key.as_str()));
-        let before = before.map(|row| row.payload.clone());
-        expected.push(Some(Expected::State { before, after: after.payload.clone() }));
+        written.push(WrittenRow::State { before: before.map(|row| row.payload.clone()), after: after.payload.clone() });
     }
 
     let judge = move |results: Vec<Rows>| {
-        let mut fate = Fate::NotYet;
-        for (expected, found) in expected.iter().zip(results) {
-            let found: Option<String> = found.first();
-            let Some(Expected::Message { after } | Expected::State { after, .. }) = expected else { continue };
-            if found.as_ref().is_some_and(|found| json::is_same_value(found, after)) {
-                return Fate::Applied;
-            }
-            if matches!(expected, Some(Expected::State { before, .. }) if *before != found) {
-                fate = Fate::Unknown;
-            }
+        let found = results.into_iter().skip(lock_count).map(Rows::first::<String>);
+        let fates: Vec<_> = written.iter().zip(found).map(|(row, found)| row.fate(found.as_deref())).collect();
+        if fates.contains(&Fate::Applied) {
+            Fate::Applied
+        } else if fates.contains(&Fate::Unknown) {
+            Fate::Unknown
+        } else {
+            Fate::NotYet
         }
-        fate
     };
     Evidence { statements, judge: Box::new(judge) }
 }

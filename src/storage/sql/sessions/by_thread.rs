@@ -65,7 +65,7 @@ pub async fn find(
         select = select.then(&format!("AND {is_recent} IS NULL"), [times.stamp(time).into()]);
     }
     let select = select.then(&format!("ORDER BY {id} LIMIT {limit}"), []);
-    let rows: Vec<ThreadRow> = run_uncompiled(session, schema, select, None).await?.all().collect();
+    let rows: Vec<ThreadRow> = run_without_jit(session, schema, select, None).await?.all().collect();
 
     let next = rows.last().filter(|_| rows.len() == limit).map(|last| SessionPosition::Thread(last.id));
     let found = rows.into_iter().filter(|row| request.participant.as_ref().is_none_or(|wanted| row.is_of(wanted)));
@@ -100,13 +100,13 @@ pub fn select_live(schema: &SchemaInfo, request: &SessionPageRequest, with_last_
     }
 }
 
-pub async fn run_uncompiled(
+pub async fn run_without_jit(
     session: &mut dyn SqlSession,
     schema: &SchemaInfo,
     select: Statement,
     visit: Option<Visit<'_>>,
 ) -> Attempt<Rows> {
-    let (before, after) = schema.dialect.without_compiling();
+    let (before, after) = schema.dialect.without_jit();
     let statement = before.len();
     let scan = visit.map(|visit| Scan { statement, visit });
     Ok(session.exchange(&[before, vec![select], after].concat(), scan).await?.remove(statement))

@@ -21,7 +21,7 @@ use crate::storage::sql::schema::SchemaInfo;
 use crate::storage::sql::session::SqlSession;
 use crate::storage::sql::statement::{Statement, statement};
 
-/// Each part's, and the session's own.
+/// One for each part, and the session's own key.
 const KEYS_PER_SESSION: usize = Part::ALL.len() + 1;
 
 type Fingerprint = [u8; 16];
@@ -45,7 +45,8 @@ pub async fn find(
     }
     let Threads { listed, unlisted } = read_threads(session, schema, request).await?;
 
-    // The sessions that have been listed can account for only so many keys, so the rest of these fill the page.
+    // The keys of sessions that are already listed are skipped. Even if every one of those comes first, this many
+    // keys are enough to fill the page.
     let most_keys = (listed.len() + limit) * KEYS_PER_SESSION;
     let (mut found, mut sessions) = (Vec::new(), HashSet::new());
     let (mut keys_seen, mut last_key, mut is_full) = (0, String::new(), false);
@@ -149,9 +150,9 @@ async fn select_keys_of(
 
 #[derive(Default)]
 struct Threads {
-    /// The sessions that `by_thread` has dealt with.
+    /// The sessions that `by_thread` lists, or has rightly left out.
     listed: HashSet<Fingerprint>,
-    /// The thread id of each session that it passed over, and that may be wanted for its run.
+    /// The thread id of each session that it left out because its thread is finished, though its run may not be.
     unlisted: HashMap<Fingerprint, i64>,
 }
 
@@ -175,10 +176,11 @@ async fn read_threads(
         }
     };
     let select = by_thread::select_live(schema, request, wants_runs);
-    by_thread::run_uncompiled(session, schema, select, Some(&mut visit)).await?;
+    by_thread::run_without_jit(session, schema, select, Some(&mut visit)).await?;
     Ok(threads)
 }
 
+/// Gives each found session its thread's row, if it is one of the `unlisted`.
 async fn add_threads(
     session: &mut dyn SqlSession,
     schema: &SchemaInfo,

@@ -44,7 +44,8 @@ pub async fn page(session: &mut dyn SqlSession, schema: &SchemaInfo, request: &S
     Ok(Answer::json(serde_json::to_string(&page).map_err(Error::invalid)?))
 }
 
-/// No session that the request wants has been written since this time. A column holds none before 1970.
+/// The request wants only sessions that were last written by this time. A column may hold no time before 1970, in
+/// any zone, so this is never earlier than the second day of that year.
 fn idle_since(schema: &SchemaInfo, request: &SessionPageRequest) -> Option<Millis> {
     const SECOND_DAY: Millis = 86_400e3;
     request.idle_seconds.map(|seconds| (schema.clock.now() - seconds * 1000.0).max(SECOND_DAY))

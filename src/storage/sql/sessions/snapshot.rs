@@ -9,7 +9,7 @@ use super::{Found, by_value};
 use crate::key::{Holder, Part};
 use crate::storage::server::failure::Attempt;
 use crate::storage::server::token::lock_key;
-use crate::storage::session_page::{SessionPageRequest, SessionPosition, SessionSnapshot, ThreadEnd};
+use crate::storage::session_page::{NewestEntries, SessionPageRequest, SessionPosition, SessionSnapshot};
 use crate::storage::sql::locks::LockRow;
 use crate::storage::sql::rows::{Cells, FromRow, Row, Rows, Scan};
 use crate::storage::sql::schema::SchemaInfo;
@@ -75,8 +75,8 @@ pub async fn read(
     statements.push(locks);
 
     // A thread with a row that cannot be read has `None`.
-    let mut ends: HashMap<i64, Option<ThreadEnd>> =
-        threads.keys().map(|id| (*id, Some(ThreadEnd::default()))).collect();
+    let mut ends: HashMap<i64, Option<NewestEntries>> =
+        threads.keys().map(|id| (*id, Some(NewestEntries::default()))).collect();
     let mut entries = Entries::new(schema, false, 0);
     let mut visit = |cells: &Cells| {
         let id = cells.last().and_then(|cell| cell.as_deref()?.parse().ok()).unwrap_or(0);
@@ -113,7 +113,7 @@ pub async fn read(
         let end = match &thread {
             _ if parts.contains(&Some(Part::Thread)) => None,
             Some(thread) => ends.remove(&thread.id).flatten(),
-            None => Some(ThreadEnd::default()),
+            None => Some(NewestEntries::default()),
         };
         let (is_locked, owner) = (locked.contains(&lock_key(&key)), thread.map(|thread| thread.address));
         snapshots.push(SessionSnapshot { key, position, owner, thread: end, payloads, modified_at, is_locked });
@@ -150,7 +150,8 @@ fn select_counts(schema: &SchemaInfo, threads: &BTreeMap<i64, &ThreadRow>) -> St
         .then("GROUP BY thread_id", [])
 }
 
-/// A key that only folds to one of theirs, or that is another session's part, goes to no session of the page.
+/// The select may also find other sessions' values: under a collation that folds case, or where one session's own key
+/// is another's part key. Those are left out.
 fn values_by_session(schema: &SchemaInfo, found: Rows, sessions: &BTreeSet<&str>) -> HashMap<String, Values> {
     let (times, now) = (&schema.times.state, schema.clock.now());
     let mut by_session = HashMap::<String, Values>::new();

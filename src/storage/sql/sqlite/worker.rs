@@ -43,9 +43,9 @@ pub enum Access {
 }
 
 /// Answers a job's caller, given the outcome of the transaction that the job was part of.
-type Answer = Box<dyn FnOnce(Attempt<()>) + Send>;
+type Completion = Box<dyn FnOnce(Attempt<()>) + Send>;
 
-type Work = Box<dyn FnOnce(Attempt<&mut SqliteConnection>) -> Answer + Send>;
+type Work = Box<dyn FnOnce(Attempt<&mut SqliteConnection>) -> Completion + Send>;
 
 struct Job {
     work: Work,
@@ -59,7 +59,7 @@ impl Job {
     }
 
     /// A job that panics drops its answer, which its caller then hears of.
-    fn run(self, connection: &mut SqliteConnection) -> Answer {
+    fn run(self, connection: &mut SqliteConnection) -> Completion {
         connection.deadline = self.deadline;
         let answer = catch_unwind(AssertUnwindSafe(|| (self.work)(Ok(connection))));
         connection.undo();

@@ -34,12 +34,12 @@ impl FromRow for key::Address {
     }
 }
 
-struct ThreadRow {
+struct FoundThread {
     id: i64,
     address: key::Address,
 }
 
-impl FromRow for ThreadRow {
+impl FromRow for FoundThread {
     fn from_row(row: &mut Row) -> Self {
         Self { id: row.number().unwrap_or(0), address: key::Address::from_row(row) }
     }
@@ -62,7 +62,8 @@ pub fn and_unretired(schema: &SchemaInfo) -> &'static str {
     if schema.threads.has("retired_at") { "AND retired_at IS NULL" } else { "" }
 }
 
-/// The address of the unnamed agent's thread, whose key has all of it but the participant's type.
+/// The address of a thread of the unnamed agent. Its key has the id and the scope but only a digest of the
+/// participant's type, so the type is taken from a row that matches.
 async fn address_by_type(
     session: &mut dyn SqlSession,
     schema: &SchemaInfo,
@@ -97,8 +98,8 @@ async fn address_by_type(
     Ok(None)
 }
 
-/// The address of a live thread whose key is a hash. A shared thread's is its live key, and a session's stored
-/// address gives that.
+/// The address of a live thread whose key has only a hash of it. The row is found by its live key. A shared thread's
+/// key ends in that, and for a session it is computed from the session's `address` part.
 async fn address_by_hash(
     session: &mut dyn SqlSession,
     schema: &SchemaInfo,
@@ -119,15 +120,16 @@ async fn address_by_hash(
     Ok(session.one(statement!("SELECT {columns} FROM {table} WHERE {live} = ?", live_key)).await?.first())
 }
 
-pub struct Address<'a> {
+/// Builds the statements that find, create and clear the live thread at one address.
+pub struct ThreadLocator<'a> {
     schema: &'a SchemaInfo,
     owner: key::Address,
     /// The columns that say whose thread it is, with their values. Its other such columns are NULL.
     columns: Vec<(&'static str, Parameter)>,
 }
 
-impl<'a> Address<'a> {
-    /// `None` if the key is no session's thread and no shared one, or if only its key is known and no row has that.
+impl<'a> ThreadLocator<'a> {
+    /// `None` if the key does not name a thread, or if the caller gave no address and no row shows what it is.
     pub async fn of(session: &mut dyn SqlSession, schema: &'a SchemaInfo, key: &ServerKey) -> Attempt<Option<Self>> {
         if let Some(address) = &key.address {
             return Ok(Some(Self::new(schema, address.clone())?));
@@ -204,7 +206,7 @@ impl<'a> Address<'a> {
     }
 
     pub fn thread_id(&self, found: Rows) -> Result<Option<i64>> {
-        let Some(ThreadRow { id, address: theirs }) = found.first() else { return Ok(None) };
+        let Some(FoundThread { id, address: theirs }) = found.first() else { return Ok(None) };
         if self.live_column().is_some() || self.owner == theirs {
             return Ok(Some(id));
         }
@@ -287,7 +289,7 @@ impl<'a> Address<'a> {
     }
 }
 
-/// A thread is the participant's if it meets any one of these: as a model's, or as a reference's.
+/// A participant's threads are stored in a model's columns or in a reference's. This gives a condition for each.
 pub fn conditions_for_participant(schema: &SchemaInfo, participant_type: &str, id: &str) -> Vec<Statement> {
     let as_model = stored_id(schema, id)
         .ok()

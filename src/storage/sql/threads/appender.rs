@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::address::Address;
+use super::address::ThreadLocator;
 use super::end::{LastRow, ThreadEnd};
 use super::message::{self, Encoded};
 use super::php_view::{self, items, member};
@@ -87,6 +87,7 @@ impl<'a> Appender<'a> {
         Self { schema, thread_id, last, step: step.first(), request: None, rows: Vec::new(), updates: Vec::new() }
     }
 
+    /// As `new`, from the members of a `ThreadEnd`.
     pub fn after(schema: &'a SchemaInfo, thread_id: i64, last: &LastRow, step: Option<&(i64, String)>) -> Self {
         let step = step.map(|(position, payload)| Revisable {
             position: *position,
@@ -97,7 +98,7 @@ impl<'a> Appender<'a> {
     }
 
     /// How the thread ends, with the rows that have been pushed. `None` if there are none, or it has no live key.
-    pub fn end(&self, address: &Address) -> Option<ThreadEnd> {
+    pub fn end(&self, address: &ThreadLocator) -> Option<ThreadEnd> {
         let live_key = address.live_key().filter(|_| !self.rows.is_empty())?;
         let step = self.step.as_ref().map(|step| (step.position, step.payload.to_string()));
         Some(ThreadEnd { live_key, thread_id: self.thread_id, last: self.last.clone(), step })
@@ -184,7 +185,6 @@ impl<'a> Appender<'a> {
         }
     }
 
-    /// The payload of the first row to be inserted.
     pub fn first_payload(&self) -> Option<String> {
         self.rows.first().map(|row| payload_of(row).to_owned())
     }

@@ -1,6 +1,6 @@
 //! A batch of edits to a thread, as one transaction.
 
-use super::address::Address;
+use super::address::ThreadLocator;
 use super::appender::{Appender, check_run_id, evidence_of_insert};
 use super::end::{LastRow, ThreadEnd};
 use super::entries::{self, Entries};
@@ -25,7 +25,7 @@ use crate::{Error, Result};
 /// As in PHP, an append locks the thread's row and not the key.
 pub async fn edit(session: &mut dyn SqlSession, schema: &SchemaInfo, attempt: &EditAttempt) -> Attempt<EditOutcome> {
     let (key, batch) = (&attempt.key, attempt.edits.close());
-    let known = Address::of(session, schema, key).await?;
+    let known = ThreadLocator::of(session, schema, key).await?;
     // The caller of such an append has seen an empty thread, which most likely has no row yet.
     let expects_no_thread = matches!(operation(&batch[0]), Operation::Record { if_last: Some(id), .. } if id.is(""));
     if let Some(address) = known.as_ref().filter(|_| !expects_no_thread) {
@@ -53,7 +53,7 @@ pub async fn edit(session: &mut dyn SqlSession, schema: &SchemaInfo, attempt: &E
     };
     let [found] = each(found);
     let stored: Option<StateRow> = found.first();
-    let address = if known.is_some() { known } else { Address::of(session, schema, key).await? };
+    let address = if known.is_some() { known } else { ThreadLocator::of(session, schema, key).await? };
     let Some(address) = address else { return documents::finish_edit(session, schema, attempt, &locked, stored).await };
     let payload = StateRow::live_payload(stored.as_ref(), schema, key)?;
 
@@ -89,7 +89,7 @@ pub async fn forget(
     key: &ServerKey,
     fences: &[LockToken],
 ) -> Attempt<()> {
-    let Some(address) = Address::of(session, schema, key).await? else { return Ok(()) };
+    let Some(address) = ThreadLocator::of(session, schema, key).await? else { return Ok(()) };
     let [found] = each(session.begin(vec![address.find(schema.dialect.for_update())]).await?);
     let writes = address.thread_id(found)?.map(|id| address.clear(id)).unwrap_or_default();
     session.commit(Commit { writes, fences: locks::fences(schema, fences), ..Commit::default() }).await
@@ -98,7 +98,7 @@ pub async fn forget(
 /// A batch's progress, inside its transaction.
 struct Edit<'a> {
     schema: &'a SchemaInfo,
-    address: &'a Address<'a>,
+    address: &'a ThreadLocator<'a>,
     /// Both are `None` while there is no live thread.
     thread_id: Option<i64>,
     appender: Option<Appender<'a>>,
@@ -107,7 +107,7 @@ struct Edit<'a> {
 
 impl<'a> Edit<'a> {
     /// The thread's row, locked; its last message; then its last step, if the batch needs that.
-    fn reads(schema: &SchemaInfo, address: &Address, batch: &[Request]) -> Vec<Statement> {
+    fn reads(schema: &SchemaInfo, address: &ThreadLocator, batch: &[Request]) -> Vec<Statement> {
         let needs_step = batch.iter().any(|request| match operation(request) {
             Operation::Record { messages, .. } => messages.iter().any(|message| message::needs_step(message.get())),
             other => matches!(other, Operation::NoteStart { .. } | Operation::Import { if_last: Some(_), .. }),
@@ -134,7 +134,7 @@ impl<'a> Edit<'a> {
     async fn new(
         session: &mut dyn SqlSession,
         schema: &'a SchemaInfo,
-        address: &'a Address<'a>,
+        address: &'a ThreadLocator<'a>,
         found: Vec<Rows>,
     ) -> Attempt<Self> {
         let mut edit = Self { schema, address, thread_id: None, appender: None, last_entry: None };
@@ -246,7 +246,7 @@ impl<'a> Edit<'a> {
         Ok(())
     }
 
-    /// How the thread will end once this is committed, on a database where that is of use.
+    /// How the thread will end once this is committed. `None` on a database that makes no predicted commits.
     fn end(&self) -> Option<ThreadEnd> {
         self.appender.as_ref().filter(|_| self.schema.dialect.has_predicted_commits())?.end(self.address)
     }

@@ -1,6 +1,6 @@
 //! The end of a thread, which is all that an append depends on, and an append that is planned from it.
 
-use super::address::Address;
+use super::address::ThreadLocator;
 use super::appender::{Appender, check_run_id};
 use super::entries;
 use super::message;
@@ -42,6 +42,7 @@ impl LastRow {
     }
 }
 
+/// What this process last saw of a thread.
 pub struct ThreadEnd {
     /// Two participants can have one key, and this tells their threads apart.
     pub live_key: String,
@@ -51,6 +52,7 @@ pub struct ThreadEnd {
     pub step: Option<(i64, String)>,
 }
 
+/// The rows that an append inserts if its thread still ends as `before` says.
 pub struct Append {
     pub key: String,
     pub before: ThreadEnd,
@@ -69,7 +71,7 @@ pub fn is_predictable(operation: &Operation) -> bool {
     messages.len() <= MAX_PREDICTED_MESSAGES && bytes <= MAX_PREDICTED_BYTES
 }
 
-/// `None` if the append needs more than `before` has, or would do more than insert rows.
+/// `None` if the append is refused, depends on a row that `before` does not have, or would change an earlier row.
 pub fn plan_append(
     schema: &SchemaInfo,
     key: &ServerKey,
@@ -78,16 +80,18 @@ pub fn plan_append(
 ) -> Option<(Append, Answer)> {
     let [Request { operation: rules::Operation::Thread(operation), .. }] = batch else { return None };
     let Operation::Record { messages, run_id, .. } = operation else { return None };
-    let address = Address::new(schema, key.address.clone()?).ok()?;
+    let address = ThreadLocator::new(schema, key.address.clone()?).ok()?;
     if address.live_key()? != before.live_key {
         return None;
     }
-    check_run_id(schema, run_id.as_ref()).ok()??;
+    // If the request's answer is lost, the rows are known by their run id. So the table must keep that.
+    let Ok(Some(_)) = check_run_id(schema, run_id.as_ref()) else { return None };
 
     let needs_step = messages.iter().any(|message| message::needs_step(message.get()));
     let step = if needs_step { Some(before.step.as_ref()?) } else { None };
     let mut appender = Appender::after(schema, before.thread_id, &before.last, step);
-    if appender.select_request().is_some() {
+    let must_read_request_row = appender.select_request().is_some();
+    if must_read_request_row {
         return None;
     }
 

@@ -1,6 +1,6 @@
 //! Reading a thread from its rows, its document, or both.
 
-use super::address::Address;
+use super::address::ThreadLocator;
 use super::end::ThreadEnd;
 use super::entries::Entries;
 use crate::rules::thread::{Operation, Page, Transcript};
@@ -23,7 +23,7 @@ pub fn operation(request: &Request) -> &Operation {
 }
 
 pub async fn has_rows(session: &mut dyn SqlSession, schema: &SchemaInfo, key: &ServerKey) -> Attempt<bool> {
-    let Some(address) = Address::of(session, schema, key).await? else { return Ok(false) };
+    let Some(address) = ThreadLocator::of(session, schema, key).await? else { return Ok(false) };
     Ok(address.thread_id(session.one(address.find("")).await?)?.is_some())
 }
 
@@ -35,7 +35,7 @@ pub async fn has_grown_past(
     position: f64,
 ) -> Attempt<bool> {
     // An address that the tables cannot hold has no rows.
-    let Ok(address) = Address::new(schema, owner.clone()) else { return Ok(false) };
+    let Ok(address) = ThreadLocator::new(schema, owner.clone()) else { return Ok(false) };
     let later = address.messages("1").then("AND `position` > ? LIMIT 1", [i64::from(position as i32).into()]);
     let [_, later] = each(session.run(&[address.find(schema.dialect.for_update()), later]).await?);
     Ok(!later.is_empty())
@@ -47,12 +47,12 @@ pub async fn read(
     key: &ServerKey,
     request: &Request,
 ) -> Attempt<Answer> {
-    let address = if let Some(address) = Address::of(session, schema, key).await? {
+    let address = if let Some(address) = ThreadLocator::of(session, schema, key).await? {
         address
     } else {
         let answer = documents::read(session, schema, key, request).await?;
         // The document may have become rows since we looked for them.
-        let Some(address) = Address::of(session, schema, key).await? else { return Ok(answer) };
+        let Some(address) = ThreadLocator::of(session, schema, key).await? else { return Ok(answer) };
         address
     };
     let operation = operation(request);
@@ -81,7 +81,7 @@ async fn read_both(
     session: &mut dyn SqlSession,
     schema: &SchemaInfo,
     key: &ServerKey,
-    address: &Address<'_>,
+    address: &ThreadLocator<'_>,
     operation: &Operation,
 ) -> Attempt<(Option<Transcript>, Option<Answer>)> {
     let first = [StateRow::select(schema, &key.text), address.find("")];
@@ -122,7 +122,7 @@ pub fn document_in(found: Rows, schema: &SchemaInfo, key: &ServerKey) -> Result<
 pub async fn follow_with_rows(
     session: &mut dyn SqlSession,
     schema: &SchemaInfo,
-    address: &Address<'_>,
+    address: &ThreadLocator<'_>,
     mut document: Transcript,
     with_rows: bool,
 ) -> Attempt<Transcript> {
@@ -153,7 +153,7 @@ async fn select_by_index(
 }
 
 /// Oldest first even for the `last`, so that each page can leave as it fills.
-fn select_page(schema: &SchemaInfo, address: &Address, &Page { after, last, limit, .. }: &Page) -> Statement {
+fn select_page(schema: &SchemaInfo, address: &ThreadLocator, &Page { after, last, limit, .. }: &Page) -> Statement {
     let columns = Entries::columns(schema);
     let is_by_key = schema.dialect.pages_by_key(last.is_some(), schema.messages.kind_of("payload"));
     let whole = |number: u64| Parameter::from(number.min(i32::MAX.unsigned_abs().into()).cast_signed());
