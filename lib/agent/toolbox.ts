@@ -93,7 +93,8 @@ export class Toolbox {
     const scope = { isRefused: false, signal };
     const handle = (): unknown => tool.handle(args, { ...turn, signal, callId: call.id });
     try {
-      const returned = await inCallScope(scope, () => unlessStopped(signal, handle));
+      // A handler may go on after it was stopped. It stays in its scope, so a subagent that it then starts is stopped too.
+      const returned = await unlessStopped(signal, () => inCallScope(scope, handle));
       if (returned === STOPPED) return { end: 'interrupted' };
       return { end: { returned: returnedText(returned) }, isRefused: scope.isRefused };
     } catch (error) {
