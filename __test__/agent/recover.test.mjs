@@ -1,7 +1,7 @@
 // runtime.recover, after workers that were killed or drained.
 import { RunBudget, RunContext, subagentFromConfig, SubagentRunner } from 'prism-harness-native';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { call, calling, deferred, saying, withCode } from '../support/agent.mjs';
+import { call, calling, contextOf, deferred, saying, withCode } from '../support/agent.mjs';
 import { ALICE, BOT, deployment, harnessOn, SHARED_KINDS, withBots } from '../support/deployments.mjs';
 import { kill, runTogether, startNode } from '../support/processes.mjs';
 import { DurableMemoryStore } from '../support/stores.mjs';
@@ -118,18 +118,23 @@ test('a drained turn is finished by another runtime', async () => {
   expect((await shop().runtime.recover(harness)).resumed).toMatchObject([{ response: { text: 'done' } }]);
 });
 
-test.each([false, true])('a subagent is recovered unless its parent was cancelled (%s)', async (isCancelled) => {
+test.for([
+  { isCancelled: false, rootId: 'report-1' },
+  { isCancelled: true },
+  { isCancelled: true, rootId: 'report-1' },
+])('a subagent is recovered unless its parent was cancelled: %j', async ({ isCancelled, rootId }) => {
   const { harness, session } = await deployment('sqlite');
   const asked = deferred();
-  const client = (request, context) =>
-    context.session.scope === 'a' ? calling(call('c1', 'clerk', { task: 'file it' })) : new Promise(asked.resolve);
+  const client = (_, { session: { scope } }) =>
+    scope === 'a' ? calling(call('c1', 'clerk', { task: 'file it' })) : new Promise(asked.resolve);
   const { runtime, tools } = shop({ client });
   const clerk = subagentFromConfig('clerk', { mode: 'open' });
   const handle = ({ task }, { session: parent, runId }) =>
-    new SubagentRunner(harness, runtime).run(clerk, parent, RunContext.root(runId, new RunBudget(9)), runId, task);
+    new SubagentRunner(harness, runtime).run(clerk, parent, contextOf(9), rootId ?? runId, task);
   tools.register({ name: 'clerk', handle });
   await session('a').usingMode('open');
-  const turn = runtime.send(session('a'), 'hello').catch(() => {});
+  const context = rootId && RunContext.root(rootId, new RunBudget(9));
+  const turn = runtime.send(session('a'), 'hello', { context }).catch(() => {});
   await asked.promise;
   await Promise.all([runtime.drain({ timeoutSeconds: 0 }), turn]);
   const child = session('a::sub::clerk');
