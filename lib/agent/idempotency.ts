@@ -58,8 +58,11 @@ export async function findRepeatedTurn(
     throw HarnessError.invalidArgument('this idempotencyKey has been used in the session for another prompt');
   }
 
-  for (const entry of entries.slice(start + 1)) {
-    if (entry.message.type === 'user') {
+  // The application may record a user message while the run is going. If the run wrote after it, it ended nothing.
+  const later = entries.slice(start + 1);
+  const lastOfRun = later.findLastIndex(({ runId }) => runId === entries[start]!.runId);
+  for (const [index, entry] of later.entries()) {
+    if (entry.message.type === 'user' && index > lastOfRun) {
       throw HarnessError.turnConflict(request.session.key(), 'a later prompt ended it before it had an answer');
     }
     if (entry.message.type === 'assistant' && endsTurn(entry.message)) return entry;
