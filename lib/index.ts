@@ -9,7 +9,8 @@ export { StoreAddressIndex, type AddressIndexPage } from './address-index/store-
 export { ParticipantAdapters, ParticipantRef, type Participant } from './session/participant.js';
 export { SessionAddress } from './session/session-address.js';
 export { isJsonObject, type JsonObject, type JsonValue } from './json.js';
-export { Session, type RunState, type SessionOptions } from './session/session.js';
+export type { RunState } from './session/run-state.js';
+export { Session, type SessionOptions } from './session/session.js';
 export { FileSessionStore, type FileSessionStoreOptions } from './stores/file-session-store.js';
 export {
   fileLockIdentityStatus,

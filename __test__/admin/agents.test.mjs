@@ -219,6 +219,25 @@ test.each(['files', 'logs', 'sqlite'])(
   },
 );
 
+test.each(['files', 'sqlite'])(
+  "a named session's cancels are indexed, copied, erased and pruned on %s",
+  async (kind) => {
+    const [source, target] = [await deployment(kind), await deployment('files')];
+    const session = open(source.harness, 'sales', 'a');
+    const key = `${session.key()}:cancel`;
+    await session.thread().record([said('hello')], 'run-1');
+    expect(await session.cancel()).toBe('ok');
+    const { entries } = await new StoreAddressIndex(source.store).page(ALICE);
+    expect(entries[0].resources).toContainEqual({ slot: 'durable', kind: 'state', key });
+
+    await copyStore(source.store, target.store);
+    expect(await target.store.get(key)).toHaveProperty('runs.run-1');
+    await source.harness.for(ALICE).erase();
+    await target.harness.prune({ idleSeconds: 0 });
+    expect([await source.store.get(key), await target.store.get(key)]).toEqual([null, null]);
+  },
+);
+
 test("a store that cannot be listed still gives up one agent's sessions", async () => {
   const harness = harnessOn({ ...userWrittenStore(), lockScope: () => 'process', sharingScope: () => 'process' });
   await fill(open(harness, 'sales', 'a'), 'text');

@@ -1,8 +1,9 @@
 // Prompts that are sent again, and resumes that may have nothing to do.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { recordApproval } from 'prism-harness-native';
 import { describe, expect, it } from 'vitest';
-import { agent, call, calling, readAll, saying, withCode } from '../support/agent.mjs';
-import { STORES } from '../support/stores.mjs';
+import { agent, call, calling, contextOf, readAll, saying, withCode } from '../support/agent.mjs';
+import { DurableMemoryStore, STORES } from '../support/stores.mjs';
 
 const KEY = { idempotencyKey: 'message-1' };
 const prompts = async (shop) => (await shop.messages()).filter(({ type }) => type === 'user').length;
@@ -104,4 +105,23 @@ it.each([
   const shop = await agent();
   await expect(shop.send('go', ...options)).rejects.toEqual(withCode('invalid_argument'));
   expect([await shop.messages(), await shop.session.run()]).toEqual([[], null]);
+});
+
+it('repeats the answer of a turn during which the application recorded a user message', async () => {
+  const shop = await agent({ script: [calling(call('a', 'lookup'))] });
+  shop.handlers.lookup = () => shop.session.thread().record([{ type: 'user', content: 'It is urgent.' }]);
+  const { runId } = await shop.send('go', KEY);
+  expect(await shop.send('go', KEY)).toMatchObject({ runId, text: 'done', steps: 0 });
+});
+
+it("resumes another host's turn, although the last run on this host reached its limit", async () => {
+  const store = new DurableMemoryStore();
+  const here = await agent({ store, script: [calling(call('a', 'lookup'))] });
+  const there = await agent({ store, script: [() => Promise.reject(new Error('down'))] });
+  expect((await here.send('first', { context: contextOf(1) })).finishReason).toBe('budget_exhausted');
+  expect(await here.runtime.resume(here.session)).toBeNull();
+
+  await sleep(2);
+  await expect(there.send('second')).rejects.toThrow('down');
+  expect(await here.runtime.resume(here.session)).toMatchObject({ text: 'done' });
 });

@@ -1,7 +1,7 @@
 // Every way in which a turn is stopped, with a tool or a model that never comes back.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { recordApproval, RunBudget, Subagent, SubagentRunner, ToolAuthorizer } from 'prism-harness-native';
-import { describe, expect, it, vi } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { agent, call, calling, contextOf, CUSTOMER, deferred, saying, withCode } from '../support/agent.mjs';
 import { DurableMemoryStore, STORES } from '../support/stores.mjs';
 
@@ -197,4 +197,51 @@ it('cancels nothing but the turn that was meant', async () => {
   expect(await shop.session.cancel(runId)).toBe('not-running');
   shop.late.resolve('found');
   expect((await ended).text).toBe('done');
+});
+
+it('starts no subagent for a call that the turn has stopped waiting for', async () => {
+  const shop = await agent({ mode: 'open', script: [calling(call('s', 'slow'))] });
+  const [entered, late, delegated, stop] = [deferred(), deferred(), deferred(), new AbortController()];
+  const helper = new Subagent('helper', '', 'shop', new RunBudget(5));
+  const runner = new SubagentRunner(shop.harness, shop.runtime);
+  const handle = async (_, { session, runId }) => {
+    entered.resolve();
+    await late.promise;
+    delegated.resolve(await runner.run(helper, session, contextOf(9), runId, 'Find it'));
+  };
+  shop.tools.register({ name: 'slow', handle });
+  const ended = shop.send('go', { signal: stop.signal }).catch((error) => error);
+  await entered.promise;
+  stop.abort();
+  expect(await ended).toEqual(CANCELLED);
+
+  late.resolve();
+  expect((await delegated.promise).outcome).toBe('failed');
+  expect(shop.requests).toHaveLength(1);
+});
+
+it('gives no warning of a leak when many calls listen to the signal at once', async () => {
+  const warn = vi.spyOn(process, 'emitWarning');
+  onTestFinished(() => warn.mockRestore());
+  const calls = Array.from({ length: 20 }, (_, order) => call(`c${order}`, 'lookup', { order }));
+  const modes = { modes: { shop: { tools: ['lookup'], parallel_tools: true } } };
+  const { send, ran } = await agent({ modes, script: [calling(...calls)] });
+  await send('go');
+  expect([ran.length, warn.mock.calls]).toEqual([20, []]);
+});
+
+it('does not cancel a later turn for a run that parked here and was finished on another host', async () => {
+  const store = new DurableMemoryStore();
+  const here = await agent({ store, script: [calling(call('a', 'refund'))] });
+  const there = await agent({ store, script: [saying('Refunded.'), calling(call('b', 'refund', { order: 2 }))] });
+  const { runId, pendingApprovals } = await here.send('Refund order 1');
+  await sleep(2);
+  await recordApproval(there.session, pendingApprovals[0].id, true);
+  await there.send('');
+  expect(await here.session.cancel()).toBe('not-running');
+
+  await there.send('Refund order 2');
+  expect(await here.session.cancel(runId)).toBe('not-running');
+  expect(await there.session.pendingApprovals()).toHaveLength(1);
+  expect(await here.session.cancel()).toBe('ok');
 });

@@ -94,6 +94,18 @@ describe.each(['classic', 'current'])('%s protocol', (protocol) => {
     expect([(await send('refund me', key)).text, ran, await session.status()]).toEqual(['done', [], 'idle']);
   });
 
+  test('a session is idle once its parked turn has been removed', async () => {
+    const { session, send } = await agent({ protocol, script: [saying('hello'), refunding(), refunding()] });
+    await send('hi');
+    await send('refund me');
+    await session.thread().truncate({ after: 2 });
+    expect(await session.status()).toBe('idle');
+
+    await send('refund me');
+    await session.thread().clear();
+    expect(await session.status()).toBe('idle');
+  });
+
   test('a resume that has yet to claim its call does not run it', async () => {
     const { session, send, ran, messages } = await agent({ protocol, script: [refunding()] });
     const [{ id }] = (await send('refund me')).pendingApprovals;

@@ -1,4 +1,5 @@
 // Watches for the reasons to stop a run while it waits for the application's code.
+import { setMaxListeners } from 'node:events';
 import { clearInterval, setInterval } from 'node:timers';
 import { RunBudget } from '../budget.js';
 import { codeOf } from '../describe.js';
@@ -30,6 +31,8 @@ export class Stopper {
     this.#session = session;
     this.#turn = turn;
     this.#timeLimit = timeLimitOf(turn);
+    // Every parallel call listens to the signal, and Node takes more than ten listeners for a leak.
+    setMaxListeners(0, this.#controller.signal);
 
     this.#follow(drain, () => ({ why: 'drain', error: drain.reason }));
     if (callers !== undefined) this.#follow(callers, () => stopFor(callers, turn.runId));

@@ -12,7 +12,8 @@ import type {
   TurnTerms,
 } from '../internal/protocol.js';
 import { stringify, type JsonObject } from '../json.js';
-import type { RunState, Session } from '../session/session.js';
+import { isOfEarlierTurn, type RunState } from '../session/run-state.js';
+import type { Session } from '../session/session.js';
 import { decide } from '../thread/decisions.js';
 import type { ThreadMessage } from '../thread/thread.js';
 import { Conversation } from './conversation.js';
@@ -86,7 +87,8 @@ export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise
 
   const { status, runIds } = opening.standing;
   const isCancelled = (isResume || hasOpenCalls(status)) && (await session.isAnyCancelled(runIds));
-  if (request.isOptional && (isCancelled || !canGoOn(opening, lastRun, request))) return null;
+  const turnsLastRun = lastRun !== null && isOfEarlierTurn(lastRun, entries[0]) ? null : lastRun;
+  if (request.isOptional && (isCancelled || !canGoOn(opening, turnsLastRun, request))) return null;
   if (isResume && isCancelled) throw HarnessError.runCancelled(runIds.at(-1));
   if (!isResume && !isCancelled && request.ifParked === 'reject') refuseToClose(status, protocol);
 

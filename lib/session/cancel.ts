@@ -1,18 +1,24 @@
 // Which runs `session.cancel()` lists as cancelled.
-import type { TurnStanding } from '../internal/protocol.js';
-import type { RunState } from './session.js';
+import { lastTurnBoundary, turnStanding } from '../thread/approvals.js';
+import type { Thread } from '../thread/thread.js';
+import { isOfEarlierTurn, type RunState } from './run-state.js';
 
 /** `ok` if a turn was running, waiting or unfinished, and `no-turn` if the session has no run and no message. */
 export type CancelOutcome = 'ok' | 'not-running' | 'no-turn';
 
 /**
- * The session's state names the run, but may be in another process's memory. The thread names the runs that have
- * stored something, but not one that has only just begun. So both are used.
+ * The runs of the unfinished turn, or none if that turn has failed or reached a limit.
+ *
+ * The session's state names the last run, but may be in another process's memory. The thread names the runs that have
+ * stored a prompt or a step, but not one that has only just begun. So both are used.
  * @internal
  */
-export function runsToCancel(run: RunState | null, { status, runIds }: TurnStanding, wanted?: string): string[] {
-  const running = run?.status === 'running' ? [run.id] : [];
-  const hasEnded = run !== null && running.length === 0 && runIds.includes(run.id) && status.state === 'unfinished';
-  const ids = [...new Set([...running, ...(hasEnded ? [] : runIds)])];
-  return wanted === undefined || ids.includes(wanted) ? ids : [];
+export async function runsToCancel(lastRun: RunState | null, thread: Thread): Promise<string[]> {
+  const { status, runIds } = await turnStanding(thread, null);
+  if (lastRun === null) return runIds;
+
+  const isInThread = runIds.includes(lastRun.id);
+  if (lastRun.status !== 'running') return isInThread && status.state === 'unfinished' ? [] : runIds;
+  if (isInThread || isOfEarlierTurn(lastRun, await lastTurnBoundary(thread))) return runIds;
+  return [lastRun.id, ...runIds];
 }

@@ -20,22 +20,12 @@ import { runsToCancel, type CancelOutcome } from './cancel.js';
 import { OwnedStore } from './owned-store.js';
 import { ownershipOf, UNOWNED, type Ownership } from './ownership.js';
 import { checkActor, checkParticipant, ParticipantRef, type Participant } from './participant.js';
+import type { RunState } from './run-state.js';
 import { addressOf, publicAddress, type SessionAddress } from './session-address.js';
 import { isSessionLocked, withSessionLock, type LockRequest } from './session-lock.js';
 import { statusOf, type SessionStatus, type Traces } from './status.js';
 
 export type { Participant };
-
-export interface RunState extends JsonObject {
-  id: string;
-  status: 'running' | 'completed' | 'failed' | 'cancelled';
-  mode?: string;
-  provider?: string;
-  model?: string;
-  started_at?: string;
-  /** The `seq` of its last step, if its steps were streamed or emitted. */
-  last_seq?: number;
-}
 
 export interface SessionOptions {
   participant: Participant;
@@ -211,14 +201,16 @@ export class Session {
   async cancel(runId?: string): Promise<CancelOutcome> {
     if (runId !== undefined) check.text('runId', runId);
     this.#state = null;
-    const [run, standing] = await Promise.all([this.run(), turnStanding(this.thread(), null)]);
-    const ids = runsToCancel(run, standing, runId);
+    const run = await this.run();
+    const ids = await runsToCancel(run, this.thread());
     if (ids.length === 0) return run === null && (await this.thread().count()) === 0 ? 'no-turn' : 'not-running';
+    if (runId !== undefined && !ids.includes(runId)) return 'not-running';
 
     // A run that is alive records its own end, which may still be an answer.
     const isAlive = await isSessionLocked({ key: this.key(), ...this.#slots });
     if (!isAlive && (await this.isAnyCancelled(ids))) return 'not-running';
-    await this.markCancelled(ids, !isAlive && run?.status === 'running' ? run.id : undefined);
+    const endsLastRun = !isAlive && run?.status === 'running' && ids.includes(run.id);
+    await this.markCancelled(ids, endsLastRun ? run.id : undefined);
     return 'ok';
   }
 
@@ -402,6 +394,7 @@ function resourcesOf(session: string): Resource[] {
     { slot: 'ephemeral', kind: 'state', key: partKey(session, 'ephemeral') },
     { slot: 'durable', kind: 'state', key: partKey(session, 'durable') },
     { slot: 'durable', kind: 'state', key: partKey(session, 'turn') },
+    { slot: 'durable', kind: 'state', key: partKey(session, 'cancel') },
     { slot: 'durable', kind: 'state', key: partKey(session, 'address') },
     { slot: 'durable', kind: 'tasks', key: partKey(session, 'tasks') },
     { slot: 'durable', kind: 'thread', key: partKey(session, 'thread') },

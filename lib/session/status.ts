@@ -5,6 +5,7 @@ import { endsTurn } from '../thread/approvals.js';
 import { isAnyCancelled, type ReadCancels } from '../thread/cancels.js';
 import type { ThreadEntry, TurnStanding } from '../internal/protocol.js';
 import { runEndIn } from './run-ends.js';
+import { isJavaScriptRun } from './run-state.js';
 
 /** @internal */
 export const STATUSES: readonly SessionStatus[] = ['idle', 'working', 'waiting', 'answered', 'abandoned', 'failed'];
@@ -47,6 +48,8 @@ export async function statusOf(traces: Traces, sources: StatusSources): Promise<
   // A parked run stays `running` until it is resumed.
   if (turn.state === 'waiting' || turn.state === 'parkedElsewhere') return 'waiting';
   if (turn.state === 'answered') return 'answered';
+  // A JavaScript run stores its prompt first. If the thread has no unfinished turn, that turn was removed or never began.
+  if (turn.state === 'finished' && isJavaScriptRun(run)) return atRest;
   // It also stays so in one process's memory when another process gives the answer.
   if (turn.state === 'finished' && Date.parse(last?.recorded_at ?? '') > Date.parse(String(run?.started_at))) {
     return atRest;

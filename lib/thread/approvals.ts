@@ -4,7 +4,7 @@ import type { TurnStanding, TurnStatus, WaitingCall } from '../internal/protocol
 import type { JsonObject } from '../json.js';
 import { isAnyCancelled, type ReadCancels } from './cancels.js';
 import { askOfTail, decide } from './decisions.js';
-import type { Thread } from './thread.js';
+import type { Thread, ThreadMessage } from './thread.js';
 
 export interface PendingApproval {
   /** What to answer with. It is the tool call's id only the first time that the session uses that id. */
@@ -36,6 +36,15 @@ export function turnStanding(thread: Thread, notes: JsonObject | null): Promise<
 export function endsTurn(message: JsonObject): boolean {
   const window = { entries: [{ position: 0, message, recordedAt: '' }], isWhole: false };
   return decide({ status: { window, notes: null } })?.status.state === 'finished';
+}
+
+/** The thread's newest prompt or answer. @internal */
+export async function lastTurnBoundary(thread: Thread): Promise<ThreadMessage | undefined> {
+  const { boundary } = await askOfTail(thread, ({ entries, isWhole }) => {
+    const found = entries.findLast(({ message }) => message.type === 'user' || endsTurn(message));
+    return found !== undefined || isWhole ? { boundary: found as ThreadMessage | undefined } : null;
+  });
+  return boundary;
 }
 
 /** @internal */
