@@ -15,7 +15,7 @@ const LOCKED = { code: 'session_locked' };
 const EXPIRY_PATIENCE_MS = 30_000;
 
 /** Enters and leaves the lock, if that is possible within the wait. */
-function knock(store: SessionStore, key: string, waitSeconds: number): Promise<string> {
+function enterAndLeave(store: SessionStore, key: string, waitSeconds: number): Promise<string> {
   return store.withLock(key, () => 'entered', 10, waitSeconds);
 }
 
@@ -124,7 +124,7 @@ const CASES: Record<string, ConformanceCase['run']> = {
         await assert.rejects(store.withLock('shelf', callback), (error) => error === thrown);
       }
       assert.equal(runs, 2);
-      assert.equal(await knock(store, 'shelf', 0), 'entered');
+      assert.equal(await enterAndLeave(store, 'shelf', 0), 'entered');
     }
   },
 
@@ -141,7 +141,7 @@ const CASES: Record<string, ConformanceCase['run']> = {
 
   async 'a held lock delays neither other keys nor get, put and forget'(store) {
     await whileHeld(store, 'shelf', async () => {
-      assert.equal(await knock(store, 'cellar', 0), 'entered');
+      assert.equal(await enterAndLeave(store, 'cellar', 0), 'entered');
       await store.put('shelf', { jars: 1 });
       assert.deepEqual(await store.get('shelf'), { jars: 1 });
       await store.forget('shelf');
@@ -157,21 +157,21 @@ const CASES: Record<string, ConformanceCase['run']> = {
     await whileHeld(store, 'shelf', async () => {
       for (const wait of [0, 0.02]) await assert.rejects(store.withLock('shelf', enter, 10, wait), LOCKED);
     });
-    await knock(store, 'shelf', 5);
+    await enterAndLeave(store, 'shelf', 5);
     assert.equal(ran, false);
   },
 
   async 'a lock is not re-entrant'(store) {
-    const again = (): Promise<string> => knock(store, 'shelf', 0.02);
+    const again = (): Promise<string> => enterAndLeave(store, 'shelf', 0.02);
     await assert.rejects(store.withLock('shelf', again), LOCKED);
   },
 
   async 'a waiter that gives up does not let the next caller in beside the holder'(store) {
     await whileHeld(store, 'shelf', async () => {
-      await assert.rejects(knock(store, 'shelf', 0.02), LOCKED);
-      await assert.rejects(knock(store, 'shelf', 0.02), LOCKED);
+      await assert.rejects(enterAndLeave(store, 'shelf', 0.02), LOCKED);
+      await assert.rejects(enterAndLeave(store, 'shelf', 0.02), LOCKED);
     });
-    assert.equal(await knock(store, 'shelf', 0.02), 'entered');
+    assert.equal(await enterAndLeave(store, 'shelf', 0.02), 'entered');
   },
 };
 

@@ -92,7 +92,6 @@ export class PrismHarness {
       actor,
       defaultScope,
       adapters: this.#adapters,
-      runtime: this.#runtime,
       addressIndex: () => this.#addressIndex(),
     });
   }
@@ -257,7 +256,6 @@ interface Binding {
   actor?: object;
   defaultScope?: string;
   adapters?: ParticipantAdapters;
-  runtime?: AgentRuntime;
   addressIndex?: () => StoreAddressIndex;
 }
 
@@ -290,7 +288,7 @@ export class PendingSession {
 
   session(scope: string = this.#binding.defaultScope ?? 'default'): Session {
     const participant = this.#participant;
-    const { agent = null, actor, adapters, runtime, addressIndex } = this.#binding;
+    const { agent = null, actor, adapters, addressIndex } = this.#binding;
     const isReference = participant instanceof ParticipantRef;
     return new Session({
       participant,
@@ -301,7 +299,6 @@ export class PendingSession {
       durable: this.#stores.durable(),
       ttlSeconds: this.#ttlSeconds,
       addressIndex: agent !== null || isReference ? addressIndex?.() : undefined,
-      runtime,
     });
   }
 

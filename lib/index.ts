@@ -28,7 +28,7 @@ export * from './tasks/store-task-source.js';
 export type * from './queue/job.js';
 export type { Queue } from './queue/queue.js';
 export type { QueueWorker } from './queue/worker.js';
-export * from './thread/thread.js';
+export { Thread, type ThreadMessage, type ThreadPage, type ThreadSummary } from './thread/thread.js';
 export * from './agent/tools/completion-tool.js';
 export * from './agent/tools/authorizer.js';
 export * from './agent/tools/registry.js';
@@ -55,7 +55,6 @@ export { recordApproval, recordDecisions, type ApprovalDecision } from './agent/
 export { assistantRow, threadView, toolResultEntry, toolResultRow } from './thread/rows.js';
 export type * from './thread/rows.js';
 export * from './thread/message-types.js';
-export type { ThreadSummary } from './thread/thread.js';
 export type { PendingApproval } from './thread/approvals.js';
 export type { LlmClient, LlmContext, LlmRequest, LlmResponse, LlmToolCall } from './agent/llm.js';
 export * from './agent/run-context.js';

@@ -63,7 +63,8 @@ async function* findInPages(slots: Slots, search: Search): AsyncGenerator<Batch>
   const indexed = indexReader(slots, search, []);
   const seen = withShared && ephemeral !== durable && selection === 'all' ? new Set<string>() : undefined;
 
-  let [after, limit] = [search.after, search.expected ?? SESSIONS_PER_PAGE];
+  let { after } = search;
+  let limit = search.expected ?? SESSIONS_PER_PAGE;
   do {
     const { sessions, next, now } = await durable.sessionPage({ ...request, after, limit });
     const readers = sessions.map((snapshot) => {
@@ -72,13 +73,14 @@ async function* findInPages(slots: Slots, search: Search): AsyncGenerator<Batch>
       return new SessionReader(slots, { key, position, owner: owner ?? undefined, modifiedAt, snapshot });
     });
     yield { readers, now, indexed };
-    [after, limit] = [next ?? undefined, Math.max(limit, SESSIONS_PER_PAGE)];
+    after = next ?? undefined;
+    limit = Math.max(limit, SESSIONS_PER_PAGE);
   } while (after !== undefined);
 
   if (seen !== undefined) yield* findInEphemeralAlone(slots, search, seen);
 }
 
-/** `seen` has every session of the durable slot that the search may want, so the rest need only be told from those. */
+/** The sessions that have nothing in the durable slot. `seen` has the keys of those that were found there. */
 async function* findInEphemeralAlone(slots: Slots, search: Search, seen: Set<string>): AsyncGenerator<Batch> {
   const prefix = search.participant ? participantPrefix(search.participant) : '';
   const groups = groupLive(await slots.ephemeral.entries(), 'session');
@@ -98,11 +100,12 @@ async function* findInListing(slots: Slots, search: Search): AsyncGenerator<Batc
   for (const problem of keylessProblems(all)) search.onProblem?.(problem);
 
   const indexed = indexReader(slots, search, entries);
-  const [prefix, theirs] = participant ? [participantPrefix(participant), await indexed()] : ['', undefined];
+  const prefix = participant ? participantPrefix(participant) : '';
+  const inIndex = participant ? await indexed() : undefined;
   const inDurable = canListBoth ? new Set(entries) : undefined;
   const isWanted = ([key, own]: [string, Entry[]]): boolean => {
     if (after !== undefined && key <= after.key) return false;
-    if (!key.startsWith(prefix) && !theirs?.has(key) && ownerIn(own) === undefined) return false;
+    if (!key.startsWith(prefix) && !inIndex?.has(key) && ownerIn(own) === undefined) return false;
     // An address that has outlived the rest of its session is no session.
     const contents = own.filter(({ part }) => part !== 'address');
     if (withShared) return contents.length > 0;

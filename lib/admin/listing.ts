@@ -24,7 +24,7 @@ export function groupLive(entries: readonly Entry[], by: 'key' | 'session' = 'ke
   return [...groups].toSorted(([a], [b]) => (a < b ? -1 : 1));
 }
 
-/** Files with stored data that no key leads to. A draft is only litter. */
+/** Files with stored data that no key leads to. A draft was never stored, so it does not count. */
 export function keyless(entries: readonly Entry[]): { name: string; detail: string }[] {
   return entries
     .filter(({ key, form }) => key === null && form !== 'draft')

@@ -2,8 +2,8 @@
 //
 // A parent needs its subagents' sessions and they need its own, so a session and its subagents go together or not at
 // all. One pass over the store chooses them. They are then removed under their locks, and only if a second reading
-// there finds them exactly as the first did. Whoever starts a turn or adds a task meanwhile either spoils that
-// reading, or waits for the lock and starts a new session.
+// there finds them exactly as the first did. Whoever starts a turn or adds a task meanwhile either makes the two
+// readings differ, or waits for the lock and starts a new session.
 import { createHash } from 'node:crypto';
 import { everyIndexStorageOf } from '../address-index/index-storage.js';
 import { codeOf } from '../describe.js';
@@ -211,7 +211,7 @@ function keyWithoutAgent({ key, address }: Judged): string {
 /** Any turn, message, task or setting changes the digest. */
 async function contentsOf(reader: SessionReader): Promise<Pick<Judged, 'digest' | 'lastPosition'>> {
   const [{ last }, ...rest] = await Promise.all([
-    reader.readTraces(),
+    reader.readLatest(),
     reader.payload('ephemeral'),
     reader.payload('durable'),
     reader.taskCounts(),

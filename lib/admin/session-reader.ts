@@ -12,10 +12,10 @@ import type {
   TurnStanding,
 } from '../internal/protocol.js';
 import { isJsonObject, stringify, type JsonObject } from '../json.js';
-import type { StatusSources, Traces } from '../session/status.js';
+import type { StatusSources, Latest } from '../session/status.js';
 import type { TaskState } from '../tasks/record.js';
 import { turnStanding } from '../thread/approvals.js';
-import { decide } from '../thread/decisions.js';
+import { askRules } from '../thread/questions.js';
 import { messageIn, Thread } from '../thread/thread.js';
 import type { RawStore } from './raw-store.js';
 
@@ -69,7 +69,7 @@ export class SessionReader implements StatusSources {
     return this.#lacks('thread') ? 0 : this.slots.durable.glance(this.#keyOf('thread'), { thread: 'count' }, owner);
   }
 
-  async readTraces(): Promise<Traces> {
+  async readLatest(): Promise<Latest> {
     const { snapshot, owner } = this.found;
     const readLast = () =>
       this.slots.durable.glance(this.#keyOf('thread'), { thread: { messages: { last: 1 } } }, owner);
@@ -86,7 +86,7 @@ export class SessionReader implements StatusSources {
     const notes = await (snapshot ? this : this.afresh()).payload('turn');
     if (snapshot?.thread) {
       const { entries, count } = snapshot.thread;
-      const standing = decide({
+      const standing = askRules({
         status: { window: { entries: entries.map(messageIn), isWhole: entries.length >= count }, notes },
       });
       if (standing !== null) return standing;

@@ -4,7 +4,7 @@ import { isAmbiguous, parseKey, sessionKey, typeDigest } from '../internal/keys.
 import type { Address, Participant, SessionSelection } from '../internal/protocol.js';
 import type { SessionStore } from '../session-store.js';
 import { addressIn } from '../session/address.js';
-import { failureOf, statusOf, type SessionStatus, type Traces } from '../session/status.js';
+import { failureOf, statusOf, type SessionStatus, type Latest } from '../session/status.js';
 import { findSessions, type Batch, type Search } from './find-sessions.js';
 import { problemOf } from './listing.js';
 import { RawStore } from './raw-store.js';
@@ -80,17 +80,17 @@ async function summarise(reader: SessionReader, batch: Batch, types: Map<string,
   const summary: Summary = { key, address: owner ?? null, status: 'idle', ...age(modifiedAt, batch), reader };
   try {
     summary.address = await addressOf(reader, batch, types);
-    const traces = await reader.readTraces();
-    Object.assign(summary, age(lastActivityOf(modifiedAt, traces), batch));
-    summary.status = await statusOf(traces, reader);
-    if (summary.status === 'failed') summary.failure = await failureOf(traces, reader);
+    const latest = await reader.readLatest();
+    Object.assign(summary, age(lastActivityOf(modifiedAt, latest), batch));
+    summary.status = await statusOf(latest, reader);
+    if (summary.status === 'failed') summary.failure = await failureOf(latest, reader);
     return summary;
   } catch (error) {
     return asDamaged(summary, error);
   }
 }
 
-function lastActivityOf(modifiedAt: number | null, { last, run }: Traces): number | null {
+function lastActivityOf(modifiedAt: number | null, { last, run }: Latest): number | null {
   const stamps = [last?.recorded_at, run?.finished_at ?? run?.started_at];
   return Math.max(modifiedAt ?? 0, ...stamps.map((stamp) => Date.parse(String(stamp)) || 0)) || null;
 }

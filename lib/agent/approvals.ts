@@ -11,7 +11,7 @@ import { enclosingLocks } from '../internal/held-locks.js';
 import type { Decision } from '../internal/protocol.js';
 import * as wiring from '../internal/wiring.js';
 import type { Session } from '../session/session.js';
-import { askOfTail, decide } from '../thread/decisions.js';
+import { askOfTail, askRules } from '../thread/questions.js';
 
 export interface ApprovalDecision {
   /** The `id` of a pending approval. */
@@ -53,7 +53,7 @@ export async function recordApproval(
     reason: check.textOrNull('reason', reason),
     by: check.textOrNull('by', options.by ?? null),
   };
-  // A write is fenced by the locks that its caller is inside, so such a caller cannot share one.
+  // A write is fenced by the locks that its caller is inside, so such a caller cannot join a batch.
   const refusal =
     enclosingLocks().length > 0 ? (await store(session, [decision]))[0] : await storeInBatch(session, decision);
   if (typeof refusal === 'string') throw HarnessError.approvalNotPending(approvalId, refusal);
@@ -72,7 +72,7 @@ export async function storeDecisions(session: Session, decisions: Decision[]): P
   if (index >= 0) throw HarnessError.approvalNotPending(decisions[index]!.approvalId, refusals[index]!);
 }
 
-/** 0.11 throws `TypeError` for these, and its users catch that. @internal */
+/** A malformed list is a `TypeError`, since programs written for upstream 0.11 catch that. @internal */
 export function checkDecisions(decisions: unknown, actor: string | null = null): Decision[] {
   if (!Array.isArray(decisions) || decisions.length === 0) {
     throw new TypeError(`decisions must be a list of one or more, not ${shown(decisions)}.`);
@@ -119,12 +119,13 @@ function openBatch(session: Session, previous: Batch | undefined): Batch {
   return batch;
 }
 
+/** Stores the answers that are not refused, and judges them all again if the thread has grown meanwhile. */
 async function store(session: Session, decisions: Decision[], { allOrNone = false } = {}): Promise<Refusals> {
   const thread = session.thread();
   const runId = (await session.run())?.id ?? null;
   for (;;) {
     const { rows, ifLast, marked, refusals, runIds } = await askOfTail(thread, (window) =>
-      decide({ answers: { window, decisions } }),
+      askRules({ answers: { window, decisions } }),
     );
     if (rows.length === 0 || (allOrNone && refusals.some((refusal) => refusal !== null))) return refusals;
     if (await session.isAnyCancelled(runIds)) return decisions.map(() => 'its turn was cancelled');

@@ -1,14 +1,14 @@
 // A turn's tool calls: whether each may run, running it, and telling observers.
 import { verifySessionLocks } from '../internal/held-locks.js';
 import type { Gate, ResponseCall, ToolEnd, ToolRun, TurnEvent, TurnNotice } from '../internal/protocol.js';
-import { decide } from '../thread/decisions.js';
+import { askRules } from '../thread/questions.js';
 import { STOPPED, unlessStopped } from './stopper.js';
 import { Toolbox } from './toolbox.js';
 import { checkArguments, type CheckedArguments } from './tools/parameters.js';
 import type { RunParts } from './turn.js';
 
 export class Calls {
-  /** Of the tools that were run, in order. */
+  /** The names of the tools that were run, in order. */
   readonly names: string[] = [];
   /** What those tools have returned or thrown. */
   readonly resultTexts = new Set<string>();
@@ -21,7 +21,7 @@ export class Calls {
   readonly #running = new Map<number, Promise<Extract<TurnEvent, { toolEnded: unknown }>>>();
   /** The calls that ran and marked themselves as refused, by index, until they have been reported. */
   readonly #refused = new Set<number>();
-  /** For the calls of the model's last response, by index. A call of an earlier run is checked when it starts. */
+  /** The checked arguments of the model's last calls, by index. An earlier run's call is checked when it starts. */
   #checked: (CheckedArguments | undefined)[] = [];
 
   constructor(parts: RunParts) {
@@ -36,6 +36,7 @@ export class Calls {
     return { toolsOpened: this.toolbox.names };
   }
 
+  /** `waived` if the mode gates the tool and the policy lets it run unasked, and `closed` if a person must be asked. */
   gateOf(name: string): Gate {
     if (!this.toolbox.isGated(name)) return 'none';
     const tool = this.toolbox.find(name);
@@ -46,7 +47,7 @@ export class Calls {
   async withProblems(calls: ResponseCall[]): Promise<ResponseCall[]> {
     const check = ({ name, arguments: given }: ResponseCall): Promise<CheckedArguments> | undefined => {
       const tool = this.toolbox.find(name);
-      const args = tool?.parameters === undefined ? null : decide({ arguments: { given } });
+      const args = tool?.parameters === undefined ? null : askRules({ arguments: { given } });
       return args === null ? undefined : checkArguments(tool!, args);
     };
     this.#checked = await Promise.all(calls.map(check));
@@ -84,6 +85,7 @@ export class Calls {
     if (checked.problem !== undefined) return { invalid: checked.problem };
 
     // The policy may have been replaced since the model answered, and a revocation holds at once.
+    // A call that `isGated` has a person's approval, and needs nothing of the policy.
     const gate = call.isGated ? undefined : this.gateOf(call.name);
     if (gate === 'closed') return 'revoked';
     if (gate !== 'none') reporter.callAllowed(call, tool);

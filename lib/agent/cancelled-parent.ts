@@ -5,14 +5,14 @@ import { isWithinScope, rootScope } from '../internal/keys.js';
 import type { TurnTerms } from '../internal/protocol.js';
 import type { Session } from '../session/session.js';
 import { isAnyCancelled } from '../thread/cancels.js';
-import { askOfTail, decide } from '../thread/decisions.js';
+import { askOfTail, askRules } from '../thread/questions.js';
 import { readNotes } from './turn-notes.js';
 
 /** Whether the session's unfinished turn is a subagent's, started by a run that has been cancelled. @internal */
 export async function hasCancelledParent(slots: Slots, session: Session): Promise<boolean> {
   if (rootScope(session.scope) === session.scope) return false;
   const { payload: notes } = await readNotes(session);
-  const { terms } = await askOfTail(session.thread(), (window) => decide({ opening: { window, notes } }));
+  const { terms } = await askOfTail(session.thread(), (window) => askRules({ opening: { window, notes } }));
   if (!terms?.parent_run_id) return false;
 
   // The parent may run as any agent, so its key cannot be worked out from the subagent's.

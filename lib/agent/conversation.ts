@@ -2,7 +2,7 @@ import { HarnessError } from '../errors.js';
 import type { Protocol } from '../internal/protocol.js';
 import type { JsonObject } from '../json.js';
 import type { Session } from '../session/session.js';
-import { askOfTail } from '../thread/decisions.js';
+import { askOfTail } from '../thread/questions.js';
 import { endsAt, type DerivedText } from '../thread/derived.js';
 import { entryId, type Thread, type ThreadMessage, type ThreadPage } from '../thread/thread.js';
 import { ModelView } from './model-view.js';
@@ -11,7 +11,7 @@ import { startAfter, viewStart } from './view-start.js';
 const SUMMARY_HEADING = 'A summary of the conversation so far:';
 
 /** What a turn expects to need of its thread. If that proves too little, more is read. */
-export interface Reach {
+export interface FirstRead {
   summary: DerivedText | null;
   /** How many of the newest entries to read. Null is all that follow the summary, or all. */
   last: number | null;
@@ -27,7 +27,7 @@ export class Conversation {
   #olderPageSize = 0;
   #summary: DerivedText | null = null;
   #keepRecent: number | null = null;
-  /** It stays where the run's first model call put it, so that each later request starts as that one did. */
+  /** The index of the first entry that the model sees. It is fixed at the run's first request, for a provider's cache. */
   #viewStart: number | undefined;
 
   private constructor(session: Session, protocol: Protocol) {
@@ -36,9 +36,9 @@ export class Conversation {
     this.#view = new ModelView(protocol);
   }
 
-  static async read(session: Session, protocol: Protocol, reach: Reach): Promise<Conversation> {
+  static async read(session: Session, protocol: Protocol, firstRead: FirstRead): Promise<Conversation> {
     const conversation = new Conversation(session, protocol);
-    await conversation.#readFirst(reach);
+    await conversation.#readFirst(firstRead);
     return conversation;
   }
 
@@ -74,8 +74,9 @@ export class Conversation {
     while (!this.#isWhole) {
       if (through !== null && startAfter(this.#entries, through) !== undefined) return;
       if (keepRecent === null) {
-        const hasSummarysEnd = through !== null && this.#entries[0]!.position <= through;
-        await (hasSummarysEnd ? this.readOlder() : this.#extendWith(pageFrom(this.#summary)));
+        // The model needs all that follows the summary, and also the start of a step that the summary ends inside.
+        const hasReadSummaryEnd = through !== null && this.#entries[0]!.position <= through;
+        await (hasReadSummaryEnd ? this.readOlder() : this.#extendWith(pageFrom(this.#summary)));
       } else {
         const hasStart = hasPrompt || viewStart(this.#entries, null, keepRecent) !== undefined;
         if (hasStart && this.#entries.length >= keepRecent) return;
@@ -118,14 +119,14 @@ export class Conversation {
     return messages;
   }
 
-  async #readFirst({ summary, last }: Reach): Promise<void> {
+  async #readFirst({ summary, last }: FirstRead): Promise<void> {
     const isCounted = last !== null;
     const page = isCounted ? { last } : pageFrom(summary);
-    const [entries, summarysEnd] = await Promise.all([
+    const [entries, summaryEnd] = await Promise.all([
       this.#thread.messages(page),
       summary !== null && isCounted ? this.#thread.entryAt(summary.through) : undefined,
     ]);
-    if (summary !== null && !endsAt(summary, isCounted ? summarysEnd : entries[0])) {
+    if (summary !== null && !endsAt(summary, isCounted ? summaryEnd : entries[0])) {
       return this.#readFirst({ summary: null, last });
     }
     this.#summary = summary;

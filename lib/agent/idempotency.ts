@@ -5,7 +5,7 @@
 //
 // A turn with a window or a summary reads only the thread's end. For the rest, the session keeps `prompt_digests`: five
 // characters for each prompt up to some entry. A key that is not among them is new. One that is sends the turn back
-// through the thread, which has the last word, so the digests can be lost or out of date without harm.
+// through the thread. Only the thread proves a repeat, so the digests can be lost or out of date without harm.
 import { createHash } from 'node:crypto';
 import { codeOf } from '../describe.js';
 import { HarnessError } from '../errors.js';
@@ -15,13 +15,13 @@ import type { Thread, ThreadMessage } from '../thread/thread.js';
 import type { Conversation } from './conversation.js';
 import type { TurnRequest } from './turn-request.js';
 
-/** That leaves ten random digits, so a key that is used again after `clear()` still gets a new run id. */
+/** A run id has 24 digits. The other ten are random, so a key that is used again after `clear()` still gets a new run id. */
 const DIGEST_LENGTH = 14;
 
 /** The digests are brought up to date once this many entries follow them. */
 const MAX_UNCOVERED = 48;
 
-/** They never cover the newest entries, so that editing a recent prompt does not discard them. */
+/** The digests leave out this many of the newest entries, so that editing a recent prompt does not discard them. */
 const MIN_UNCOVERED = 16;
 
 export function runIdPrefixOf({ session, prompt, idempotencyKey }: TurnRequest): string | undefined {

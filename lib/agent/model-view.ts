@@ -1,19 +1,19 @@
 // The messages that the model is shown.
 //
 // src/rules/conversation/view.rs decides what they are. But sending a long thread there would cost more than the
-// rest of a turn, and nearly every step needs nothing done to it. So this file keeps back what is plainly in order:
+// rest of a turn, and nearly every step needs nothing done to it. So this file passes on what is plainly in order:
 // a message that is not about tools, and a step whose calls are directly followed by their results. Whatever it is
 // unsure of goes to Rust, once in a turn.
 import type { Protocol } from '../internal/protocol.js';
 import type { JsonObject } from '../json.js';
-import { decide } from '../thread/decisions.js';
+import { askRules } from '../thread/questions.js';
 import { threadView } from '../thread/rows.js';
 import type { ThreadMessage } from '../thread/thread.js';
 
 type Entries = readonly ThreadMessage[];
 
-/** Messages that are shown as they are, or that Rust must see. */
-interface Run {
+/** Consecutive messages. They are shown as they are if `isPlain`, and otherwise go to Rust first. */
+interface Segment {
   messages: JsonObject[];
   isPlain: boolean;
 }
@@ -38,24 +38,24 @@ export class ModelView {
 }
 
 function view(protocol: Protocol, entries: Entries, start: number, end: number): JsonObject[] {
-  const runs = runsOf(protocol, entries, start, end);
-  const unsure = runs.filter(({ isPlain }) => !isPlain);
+  const segments = segmentsOf(protocol, entries, start, end);
+  const unsure = segments.filter(({ isPlain }) => !isPlain);
   if (unsure.length > 0) {
-    const views = decide({ views: { protocol, runs: unsure.map(({ messages }) => messages) } });
-    unsure.forEach((run, index) => {
-      run.messages = views[index]!.map((item) => (typeof item === 'number' ? run.messages[item]! : item));
+    const views = askRules({ views: { protocol, runs: unsure.map(({ messages }) => messages) } });
+    unsure.forEach((segment, index) => {
+      segment.messages = views[index]!.map((item) => (typeof item === 'number' ? segment.messages[item]! : item));
     });
   }
-  const mended = runs.length === 1 ? runs[0]!.messages : runs.flatMap(({ messages }) => messages);
+  const mended = segments.length === 1 ? segments[0]!.messages : segments.flatMap(({ messages }) => messages);
   return protocol === 'current' ? threadView(mended) : mended;
 }
 
-function runsOf(protocol: Protocol, entries: Entries, start: number, end: number): Run[] {
-  const runs: Run[] = [];
+function segmentsOf(protocol: Protocol, entries: Entries, start: number, end: number): Segment[] {
+  const segments: Segment[] = [];
   const add = (from: number, to: number, isPlain: boolean): void => {
     if (from === to) return;
-    if (!isPlain || !runs.at(-1)?.isPlain) runs.push({ messages: [], isPlain });
-    const { messages } = runs.at(-1)!;
+    if (!isPlain || !segments.at(-1)?.isPlain) segments.push({ messages: [], isPlain });
+    const { messages } = segments.at(-1)!;
     for (let index = from; index < to; index += 1) messages.push(entries[index]!.message);
   };
 
@@ -72,7 +72,7 @@ function runsOf(protocol: Protocol, entries: Entries, start: number, end: number
     add(stepEnd, next, true);
     first = next;
   }
-  return runs;
+  return segments;
 }
 
 function callsOf({ type, tool_calls: calls }: JsonObject): unknown[] | undefined {

@@ -136,7 +136,7 @@ class Run {
     return noteRunEnd(session, { runIds: [opened.runId, ...opened.earlierRunIds], failure });
   }
 
-  /** A streamed decision goes on counting from it. */
+  /** `streamDecision` continues this run, and numbers its steps from the last `seq` that was stored. */
   async #saveLastSeq(): Promise<void> {
     const { session, opened, reporter } = this.#parts;
     if (reporter.steps !== undefined) await session.rememberStepSeq(opened.runId, reporter.steps.lastSeq);

@@ -124,7 +124,7 @@ export function setupFor(options: AgentRuntimeOptions, agent: string | null): Ag
   };
 }
 
-/** 0.11 throws `TypeError` for these, and its users catch that. */
+/** A bad setting is a `TypeError`, since programs written for upstream 0.11 catch that. */
 function checkConfig(name: string, config: RuntimeConfig): RuntimeConfig {
   wiring.settings(name, config);
   const demand = (key: keyof RuntimeConfig, expected: string, isValid: (value: unknown) => boolean): void => {

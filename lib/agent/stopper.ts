@@ -12,7 +12,7 @@ import type { OpenedTurn } from './turn-opening.js';
 export type Stop =
   { why: 'cancel' | 'drain' | 'failure'; error: unknown } | { why: 'limit'; error: unknown; reason: string };
 
-/** Another process can only leave a cancel in the store. This has it seen within 200 ms. */
+/** Another process can cancel a run only through the store. Polling this often finds the cancel within 200 ms. */
 const CHECK_INTERVAL_MS = 100;
 
 export const STOPPED = Symbol('stopped');
@@ -27,7 +27,7 @@ export class Stopper {
   #isReading = false;
 
   /** It must be made inside the session's lock, which it then keeps checking. */
-  constructor(session: Session, turn: OpenedTurn, callers: AbortSignal | undefined, drain: AbortSignal) {
+  constructor(session: Session, turn: OpenedTurn, callerSignal: AbortSignal | undefined, drain: AbortSignal) {
     this.#session = session;
     this.#turn = turn;
     this.#timeLimit = timeLimitOf(turn);
@@ -35,7 +35,7 @@ export class Stopper {
     setMaxListeners(0, this.#controller.signal);
 
     this.#follow(drain, () => ({ why: 'drain', error: drain.reason }));
-    if (callers !== undefined) this.#follow(callers, () => stopFor(callers, turn.runId));
+    if (callerSignal !== undefined) this.#follow(callerSignal, () => stopFor(callerSignal, turn.runId));
     const timer = setInterval(() => this.#check(), CHECK_INTERVAL_MS);
     this.#cleanUps.push(() => clearInterval(timer));
   }
@@ -87,7 +87,7 @@ export class Stopper {
   }
 }
 
-/** A subagent's signal is that of the call that started it, and a drain reaches it that way too. */
+/** A caller's signal is a cancel. But a subagent's caller is a tool call, whose signal also passes on a drain. */
 function stopFor({ reason }: AbortSignal, runId?: string): Stop {
   if (codeOf(reason) === 'runtime_draining') return { why: 'drain', error: reason };
   return { why: 'cancel', error: HarnessError.runCancelled(runId, { cause: reason }) };

@@ -1,6 +1,6 @@
 import * as check from '../internal/arguments.js';
 import * as wiring from '../internal/wiring.js';
-import { RunBudget } from '../budget.js';
+import { RunBudget, type RunLedger } from '../budget.js';
 import { messageOf, shown } from '../describe.js';
 import { HarnessError } from '../errors.js';
 import type { PrismHarness } from '../harness.js';
@@ -9,7 +9,7 @@ import type { Session } from '../session/session.js';
 import type { HarnessTool } from './tools/registry.js';
 import type { AgentRuntime } from './agent-runtime.js';
 import type { AgentResponse } from './response.js';
-import { turnStatus, type PendingApproval } from '../thread/approvals.js';
+import { hasCallsThatMayRun, turnStatus, type PendingApproval } from '../thread/approvals.js';
 import { MAX_DEPTH, RunContext, type Subagent } from './run-context.js';
 import { modelForChild } from './subagent-model.js';
 import { enclosingCallSignal, markRefused } from './tools/call-scope.js';
@@ -38,6 +38,7 @@ const PARAMETERS = checkedByHandler({
   required: ['task'],
 });
 
+/** `told` is the text for the parent's model. */
 type Verdict = Pick<SubagentResult, 'runId' | 'outcome' | 'text' | 'pendingApprovals'> & { told: string };
 
 /** The outcomes in which a limit or a rule stopped the child, and no fault of its own. */
@@ -82,21 +83,13 @@ export class SubagentRunner {
     checkDelegation(subagent, parent, context, parentRunId);
     if (context.metadataOnly) return this.run(subagent, parent, unlimited(context, parentRunId), parentRunId, task);
 
-    const paying = withinTurn(context, turnContext());
-    const { steps, costUsd, unmeteredRuns, usage } = paying.ledger;
+    const effective = withinTurn(context, turnContext());
+    const before = totalsOf(effective.ledger);
     const { told, ...verdict } =
-      refuseUpFront(subagent, [context, paying], task) ??
-      (await this.#delegate(subagent, parent, paying.forChild(subagent, parentRunId), task));
-    if (paying.ledger !== context.ledger) {
-      context.ledger.recordSteps(paying.ledger.steps - steps);
-      context.ledger.recordCost(paying.ledger.costUsd - costUsd);
-      if (paying.ledger.unmeteredRuns > unmeteredRuns) context.ledger.recordCost(null);
-      const { inputTokens, outputTokens } = paying.ledger.usage;
-      context.ledger.recordUsage({
-        inputTokens: inputTokens - usage.inputTokens,
-        outputTokens: outputTokens - usage.outputTokens,
-      });
-    }
+      refuseUpFront(subagent, [context, effective], task) ??
+      (await this.#delegate(subagent, parent, effective.forChild(subagent, parentRunId), task));
+    // The child has spent from the turn's ledger. The given context has limits too, so its ledger is charged as well.
+    if (effective.ledger !== context.ledger) chargeIncrease(context.ledger, before, totalsOf(effective.ledger));
     return { subagent: subagent.name, parentRunId, ...verdict, toToolResult: () => told };
   }
 
@@ -111,13 +104,14 @@ export class SubagentRunner {
     let entered = false;
 
     const runChild = async (): Promise<Verdict> => {
-      // A child that delegates to itself re-enters its own lock, and only its turn is found taken.
+      // A delegation from inside the child's own turn is let into that turn's lock. A second turn is not, so asking
+      // for one, with no wait, shows whether the child is busy.
       await child.hold('turn', () => {}, lockTtlSeconds, 0);
       entered = true;
       // A new task would close the waiting calls, and discard what a person has said of them.
       const status = await turnStatus(child.thread(), null, child.readCancels);
       if (status.state === 'parkedElsewhere') throw HarnessError.parkedElsewhere(status.id);
-      if (status.state === 'waiting' || ('hasApproved' in status && status.hasApproved)) {
+      if (hasCallsThatMayRun(status)) {
         return notRun(subagent, 'denied', 'its last task is waiting for approval');
       }
       // These are stored, because a parked child is resumed on its own session, with no parent at hand.
@@ -171,7 +165,24 @@ function withinTurn(given: RunContext, turn: RunContext | undefined): RunContext
     Math.max(turn.depth, given.depth),
     { turnId: turn.turnId ?? given.turnId, actor: turn.actor ?? given.actor },
   );
-  return Object.assign(narrowed, { watched: [...turn.watched, ledger] });
+  narrowed.watched = [...turn.watched, ledger];
+  return narrowed;
+}
+
+type Totals = Pick<RunLedger, 'steps' | 'costUsd' | 'unmeteredRuns' | 'usage'>;
+
+function totalsOf({ steps, costUsd, unmeteredRuns, usage }: RunLedger): Totals {
+  return { steps, costUsd, unmeteredRuns, usage };
+}
+
+function chargeIncrease(ledger: RunLedger, before: Totals, after: Totals): void {
+  ledger.recordSteps(after.steps - before.steps);
+  ledger.recordCost(after.costUsd - before.costUsd);
+  if (after.unmeteredRuns > before.unmeteredRuns) ledger.recordCost(null);
+  ledger.recordUsage({
+    inputTokens: after.usage.inputTokens - before.usage.inputTokens,
+    outputTokens: after.usage.outputTokens - before.usage.outputTokens,
+  });
 }
 
 function refuseUpFront(subagent: Subagent, contexts: RunContext[], task: unknown): Verdict | undefined {

@@ -1,4 +1,4 @@
-/** Node takes a longer delay for one millisecond. */
+/** Given a longer delay, `setTimeout` fires after one millisecond. */
 const LONGEST_DELAY_MS = 2 ** 31 - 1;
 
 export interface Timeout {

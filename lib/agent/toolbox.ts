@@ -45,9 +45,9 @@ export class Toolbox {
       const resolved = await setup.tools.resolve(names, view);
       await checkGates(mode, resolved, setup.tools, view);
       // A factory names its tool as it likes, so a gate on either name holds.
-      const renamed = [...resolved].filter(([registered]) => mode.needsApproval(registered));
+      const gatedEntries = [...resolved].filter(([registered]) => mode.needsApproval(registered));
       const isGated = (name: string): boolean =>
-        mode.needsApproval(name) || renamed.some(([, tool]) => tool.name === name);
+        mode.needsApproval(name) || gatedEntries.some(([, tool]) => tool.name === name);
       return new Toolbox(await authorize(setup, view, resolved), isGated);
     };
     // 0.0.0 lets a factory write to its session.

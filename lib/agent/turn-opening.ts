@@ -1,20 +1,12 @@
 // What a `send` reads and settles before it writes anything: the thread, the mode and the budget.
 import { RunBudget } from '../budget.js';
 import { HarnessError } from '../errors.js';
-import type {
-  Keep,
-  LastRun,
-  Protocol,
-  StoredNotes,
-  TurnOpening,
-  TurnStart,
-  TurnStatus,
-  TurnTerms,
-} from '../internal/protocol.js';
+import type { LastRun, Protocol, StoredNotes, TurnOpening, TurnStart, TurnStatus } from '../internal/protocol.js';
 import { stringify, type JsonObject } from '../json.js';
 import { isOfEarlierTurn, type RunState } from '../session/run-state.js';
 import type { Session } from '../session/session.js';
-import { decide } from '../thread/decisions.js';
+import { hasCallsThatMayRun } from '../thread/approvals.js';
+import { askRules } from '../thread/questions.js';
 import type { ThreadMessage } from '../thread/thread.js';
 import { Conversation } from './conversation.js';
 import { findRepeatedTurn, runIdPrefixOf } from './idempotency.js';
@@ -22,10 +14,11 @@ import type { AgentMode } from './modes.js';
 import { MAX_DEPTH, RunContext } from './run-context.js';
 import { newRunId } from './run-ids.js';
 import type { AgentSetup } from './runtime-options.js';
-import { carryOver, readNotes, restoreContext, termsOf, type TurnSettings } from './turn-notes.js';
+import { carryOver, readNotes, termsOf, type TurnSettings } from './turn-notes.js';
 import type { TurnRequest } from './turn-request.js';
+import { budgetContextOf, contextFor, toolsFor, whatToKeep, withLabels } from './turn-terms.js';
 
-/** A resume's mode may be in its turn's notes, so it reads this many entries before it knows its window. */
+/** A resume may learn its mode, and so its `keep_recent`, only from the turn's notes. Until then it reads this many. */
 const RESUME_READS_FIRST = 32;
 
 export interface RunIdentity {
@@ -73,8 +66,8 @@ export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise
 
   // The reducer relies on the notes being read before the thread.
   const notes = earlyNotes ?? (keep === 'nothing' ? null : await readNotes(session));
-  const promptsMode = isResume ? undefined : modes.resolve(chosenMode ?? undefined);
-  const last = promptsMode ? (promptsMode.keepRecent ?? null) : RESUME_READS_FIRST;
+  const newTurnMode = isResume ? undefined : modes.resolve(chosenMode ?? undefined);
+  const last = newTurnMode ? (newTurnMode.keepRecent ?? null) : RESUME_READS_FIRST;
   const conversation = await Conversation.read(session, protocol, { summary: derived.summary, last });
   const earlier = await findRepeatedTurn(conversation, derived.prompt_digests, request);
   if (earlier === 'unfinished') return openTurn(setup, { ...request, prompt: '', attachments: [], keepsWaiting: true });
@@ -86,9 +79,9 @@ export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise
   if (isResume && opening.isAnswered) return request.isOptional ? null : finishedWith(entries[0]!, request);
 
   const { status, runIds } = opening.standing;
-  const isCancelled = (isResume || hasOpenCalls(status)) && (await session.isAnyCancelled(runIds));
-  const turnsLastRun = lastRun !== null && isOfEarlierTurn(lastRun, entries[0]) ? null : lastRun;
-  if (request.isOptional && (isCancelled || !canGoOn(opening, turnsLastRun, request))) return null;
+  const isCancelled = (isResume || hasCallsThatMayRun(status)) && (await session.isAnyCancelled(runIds));
+  const lastRunOfTurn = lastRun !== null && isOfEarlierTurn(lastRun, entries[0]) ? null : lastRun;
+  if (request.isOptional && (isCancelled || !canGoOn(opening, lastRunOfTurn, request))) return null;
   if (isResume && isCancelled) throw HarnessError.runCancelled(runIds.at(-1));
   if (!isResume && !isCancelled && request.ifParked === 'reject') refuseToClose(status, protocol);
 
@@ -100,7 +93,7 @@ export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise
 
   // The notes stand in for an ephemeral slot that is lost, or that belongs to another process.
   const resumed = isResume ? opening.terms : null;
-  const mode = promptsMode ?? modes.resolve(chosenMode ?? resumed?.mode);
+  const mode = newTurnMode ?? modes.resolve(chosenMode ?? resumed?.mode);
   await conversation.prepareView(mode.keepRecent ?? null, !isResume);
   const settings = {
     mode: mode.name,
@@ -109,6 +102,7 @@ export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise
     tools: toolsFor(setup, mode, request.toolNames, resumed),
   };
 
+  // A streamed decision goes on under the id of the run that parked, as upstream's does.
   const continuesRun =
     request.decisions !== undefined && lastRun?.id === opening.parkedRunId && lastRun.status !== 'failed';
   const runId = continuesRun ? lastRun.id : newRunId(runIdPrefixOf(request));
@@ -161,25 +155,23 @@ export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise
 async function finishedWith(answer: ThreadMessage, request: TurnRequest): Promise<FinishedTurn> {
   const runId = answer.runId ?? newRunId();
   const lastRun = await request.session.run();
-  const context = labelled(treeOf(request) ?? RunContext.root(runId, new RunBudget(0)), request.context);
+  const context = withLabels(budgetContextOf(request) ?? RunContext.root(runId, new RunBudget(0)), request.context);
   const continuesAfterSeq = lastRun?.id === runId ? lastSeqOf(lastRun) : 0;
   return { runId, context, continuesAfterSeq, answer: answer.message };
 }
 
-function hasOpenCalls(status: TurnStatus): boolean {
-  return status.state === 'waiting' || ('hasApproved' in status && status.hasApproved);
-}
-
+/** A turn that has reached its limit goes on only if the caller brings a new budget, or a call still needs its result. */
 function canGoOn({ standing, hasCallsToSettle }: TurnOpening, lastRun: RunState | null, request: TurnRequest): boolean {
   if (hasCallsToSettle) return true;
-  const isSpent = lastRun?.finish_reason === 'budget_exhausted' && treeOf(request) === undefined;
+  const isSpent = lastRun?.finish_reason === 'budget_exhausted' && budgetContextOf(request) === undefined;
   return standing.status.state === 'unfinished' && !isSpent;
 }
 
+/** Throws `approval_pending` if a new prompt would close a call that waits or has been approved. */
 function refuseToClose(status: TurnStatus, protocol: Protocol): void {
   if (status.state === 'waiting') throw HarnessError.approvalPending(status.approvals.map(({ tool }) => tool));
   // The current protocol runs an approved call before the prompt, and so closes nothing.
-  if (hasOpenCalls(status) && protocol === 'classic') throw HarnessError.approvalPending([]);
+  if (hasCallsThatMayRun(status) && protocol === 'classic') throw HarnessError.approvalPending([]);
 }
 
 function lastSeqOf({ last_seq: seq }: RunState): number {
@@ -188,56 +180,6 @@ function lastSeqOf({ last_seq: seq }: RunState): number {
 
 function describeRun({ id, status, started_at: startedAt }: RunState): LastRun {
   return { id, isCompleted: status === 'completed', startedAt: String(startedAt ?? '') };
-}
-
-function toolsFor(
-  { outsideTools }: AgentSetup,
-  mode: AgentMode,
-  asked: readonly string[] | undefined,
-  resumed: TurnTerms | null,
-): string[] {
-  const allowed = asked !== undefined && outsideTools === 'offer' ? asked : mode.tools;
-  if (outsideTools === 'refuse' && !allowed.includes('*') && !asked?.includes('*')) {
-    const outside = asked?.find((name) => !allowed.includes(name));
-    if (outside !== undefined) throw HarnessError.toolNotAvailable(outside, allowed);
-  }
-  const lists = [allowed, resumed?.tools, asked].filter((list) => list !== undefined);
-  return decide({ narrow: { lists: lists as string[][] } });
-}
-
-/** The caller's context, unless it only labels the run. */
-function treeOf({ context }: TurnRequest): RunContext | undefined {
-  return context?.metadataOnly ? undefined : context;
-}
-
-function labelled(context: RunContext, given: RunContext | undefined): RunContext {
-  return given?.metadataOnly ? context.withTurn(given.turnId).withActor(given.actor) : context;
-}
-
-function contextFor(
-  { config }: AgentSetup,
-  request: TurnRequest,
-  resumed: TurnTerms | null,
-  fresh: () => RunContext,
-): RunContext {
-  const tree = treeOf(request);
-  // Stored terms already have the ceilings in them.
-  if (tree === undefined && resumed !== null) return labelled(restoreContext(resumed), request.context);
-
-  const context = tree ?? labelled(fresh(), request.context);
-  const { max_steps_ceiling: maxSteps = null, max_output_tokens_per_call: maxTokens = null } = config;
-  if (maxSteps === null && maxTokens === null) return context;
-  const ceilings = new RunBudget(maxSteps ?? Infinity, null, null, maxTokens);
-  return context.withBudget(ceilings.nestedWithin(context.budget, context.ledger));
-}
-
-/**
- * A resume finds the default mode by itself, and any other in the ephemeral slot. That is enough if the slot is
- * the durable store. Any other store may be gone by then, or belong to another host, and with it the mode's gates.
- */
-function whatToKeep(request: TurnRequest, hasOwnMode: boolean): Keep {
-  if (treeOf(request) || request.toolNames) return 'termsAndSpending';
-  return request.schema || (hasOwnMode && !request.session.isStateDurable) ? 'terms' : 'nothing';
 }
 
 /** A finished turn ends in one message, so the rules are first shown only that one. */
@@ -250,7 +192,7 @@ async function openingOf(
     const hasAllRead = last >= conversation.entries.length;
     const window = { entries: conversation.entries.slice(-last), isWhole: hasAllRead && conversation.isWhole };
     const question = { opening: { window, notes: notes?.payload ?? null } };
-    const opening = decide(question, session.keyOfPart('turn'));
+    const opening = askRules(question, session.keyOfPart('turn'));
     if (opening !== null) return opening;
     if (hasAllRead) await conversation.readOlder();
   }

@@ -36,7 +36,7 @@ export interface RunParts {
   policy(): ToolPolicy | undefined;
 }
 
-/** One `send`, under the session's lock. */
+/** The part of a turn that one run performs, under the session's lock. */
 export class Turn {
   readonly #parts: RunParts;
   readonly #reducer: TurnReducer;
@@ -86,8 +86,7 @@ export class Turn {
     const { ledger, budget } = this.#parts.opened.context;
     const { stop } = this.#parts.stopper;
     if (stop?.why === 'failure' && event !== 'threw') throw stop.error;
-    const stopReason = stop?.why === 'limit' ? stop.reason : null;
-    const cancelReason = stop?.why === 'cancel' ? 'cancelled' : (stopReason ?? this.#parts.opened.context.cancelReason);
+    const cancelReason = this.#cancelReason();
     const exhaustion = ledger.exhaustion(budget);
     const input: TurnInput = {
       event,
@@ -100,6 +99,14 @@ export class Turn {
     const { notices, effect }: TurnOutput = unwrap(output, this.#parts.session.keyOfPart('turn'));
     for (const notice of notices) this.#calls.report(notice);
     return effect;
+  }
+
+  /** Why no further call may start. To the reducer, a cancel and a time limit are alike. */
+  #cancelReason(): string | null {
+    const { stop } = this.#parts.stopper;
+    if (stop?.why === 'cancel') return 'cancelled';
+    if (stop?.why === 'limit') return stop.reason;
+    return this.#parts.opened.context.cancelReason;
   }
 
   async #perform(effect: Work): Promise<TurnEvent> {

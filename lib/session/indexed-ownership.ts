@@ -6,6 +6,7 @@
 //
 // An erase waits for the session's lock, so whoever holds that lock reads the index once, on entering.
 import type { StoreAddressIndex } from '../address-index/store-address-index.js';
+import { partKey } from '../internal/keys.js';
 import type { Address, Resource } from '../internal/protocol.js';
 import type { SessionStore } from '../session-store.js';
 import { erasuresOn, type Access, type Ownership } from './ownership.js';
@@ -16,7 +17,7 @@ interface Memory {
   recorded: RecentKeys;
   /** The recordings in flight that writes are waiting for. */
   recordings: Map<string, Promise<void>>;
-  /** The count of this process's erasures when `recorded` was started. */
+  /** `erasuresOn(durable)` when `recorded` was started. Any later erase empties it. */
   erasures: number;
 }
 
@@ -126,4 +127,18 @@ export class IndexedOwnership implements Ownership {
     }
     return memory;
   }
+}
+
+/** Every key that we may use for the session with this key. */
+export function resourcesOf(session: string): Resource[] {
+  return [
+    { slot: 'ephemeral', kind: 'lock', key: session },
+    { slot: 'ephemeral', kind: 'state', key: partKey(session, 'ephemeral') },
+    { slot: 'durable', kind: 'state', key: partKey(session, 'durable') },
+    { slot: 'durable', kind: 'state', key: partKey(session, 'turn') },
+    { slot: 'durable', kind: 'state', key: partKey(session, 'cancel') },
+    { slot: 'durable', kind: 'state', key: partKey(session, 'address') },
+    { slot: 'durable', kind: 'tasks', key: partKey(session, 'tasks') },
+    { slot: 'durable', kind: 'thread', key: partKey(session, 'thread') },
+  ];
 }

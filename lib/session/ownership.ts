@@ -13,7 +13,12 @@ import type { SessionStore } from '../session-store.js';
 import { addressIn, addressPayload, areRowsAnothers, hasKeysOfPlainSession, isSameReading } from './address.js';
 import { RecentKeys } from './recent-keys.js';
 
-/** A call that can put something into an empty session `creates`. Any other that is no read, such as a clear, `uses`. */
+/**
+ * What a call does to a session:
+ * - `reads` changes nothing.
+ * - `uses` locks it or changes what is there, as a clear does, and leaves an empty session empty.
+ * - `creates` can put something into an empty session.
+ */
 export type Access = 'reads' | 'uses' | 'creates';
 
 export interface Ownership {
@@ -64,13 +69,16 @@ interface Check {
 
 /** What all the handles on one store share, by session key. A handle lasts for one request only. */
 interface Memory {
-  /** Plain sessions whose address is taken to be stored. If another process erases one, that soon lapses. */
+  /** Plain sessions whose address is taken to be stored. Another process may erase one, so each is soon forgotten. */
   stored: RecentKeys;
-  /** The look for a plain session's address that its first writes share. */
+  /** The read of a plain session's address that is in flight. Its first writes share one. */
   lookups: Map<string, Promise<boolean | undefined>>;
   /** The latest check in flight on each ambiguous key. */
   checks: Map<string, Check>;
-  /** A tool may erase the session of its own turn, which is the one erase that does not wait for the lock. */
+  /**
+   * How many sessions this process has erased. A tool may erase the session of its own turn without waiting for the
+   * lock, so a check made under the lock holds only while this count stays the same.
+   */
   erasures: number;
 }
 
@@ -162,7 +170,7 @@ class AmbiguousOwnership implements Ownership {
     const { checks, erasures } = memoryOf(this.store);
     if (hold?.confirmedAt === erasures && !checks.has(this.session)) return work();
 
-    const isStored = await this.#checkInTurn(access);
+    const isStored = await this.#checkInOrder(access);
     if (hold && isStored) hold.confirmedAt = erasures;
     if (isStored || access !== 'reads') return work();
 
@@ -187,7 +195,7 @@ class AmbiguousOwnership implements Ownership {
   }
 
   /** Calls must reach the store in the order that they were made, so each shares the check before it or follows it. */
-  #checkInTurn(access: Access): Promise<boolean> {
+  #checkInOrder(access: Access): Promise<boolean> {
     const { checks } = memoryOf(this.store);
     const { id } = this.address;
     const earlier = checks.get(this.session);

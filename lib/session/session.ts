@@ -7,7 +7,7 @@ import * as wiring from '../internal/wiring.js';
 import { engineOf } from '../internal/engine-of.js';
 import { verifySessionLocks } from '../internal/held-locks.js';
 import { partKey, sessionKey } from '../internal/keys.js';
-import type { Part, ParticipantAddress, Resource, SessionOperation } from '../internal/protocol.js';
+import type { Part, ParticipantAddress, SessionOperation } from '../internal/protocol.js';
 import { checkLock, LOCK_TTL_SECONDS, LOCK_WAIT_SECONDS } from '../internal/store-arguments.js';
 import { isJsonObject, type JsonObject } from '../json.js';
 import type { SessionStore } from '../session-store.js';
@@ -15,7 +15,7 @@ import { StoreTaskSource, type StoreTaskSourceOptions } from '../tasks/store-tas
 import { pendingApprovalsIn, turnStanding, type PendingApproval } from '../thread/approvals.js';
 import { isAnyCancelled, type ReadCancels } from '../thread/cancels.js';
 import { Thread } from '../thread/thread.js';
-import { IndexedOwnership } from './indexed-ownership.js';
+import { IndexedOwnership, resourcesOf } from './indexed-ownership.js';
 import { runsToCancel, type CancelOutcome } from './cancel.js';
 import { OwnedStore } from './owned-store.js';
 import { ownershipOf, UNOWNED, type Ownership } from './ownership.js';
@@ -23,7 +23,7 @@ import { checkActor, checkParticipant, ParticipantRef, type Participant } from '
 import type { RunState } from './run-state.js';
 import { addressOf, publicAddress, type SessionAddress } from './session-address.js';
 import { isSessionLocked, withSessionLock, type LockRequest } from './session-lock.js';
-import { statusOf, type SessionStatus, type Traces } from './status.js';
+import { statusOf, type SessionStatus, type Latest } from './status.js';
 
 export type { Participant };
 
@@ -42,6 +42,7 @@ export interface SessionOptions {
   addressIndex?: StoreAddressIndex;
   /** The limit of that default index. */
   maxAddressesPerParticipant?: number | null;
+  /** Has no effect. */
   runtime?: AgentRuntime;
 }
 
@@ -55,7 +56,6 @@ type StateEdit = Extract<
 export class Session {
   readonly scope: string;
   readonly participant: Participant;
-  readonly #runtime: AgentRuntime | undefined;
   readonly #actor: object;
   readonly #index: StoreAddressIndex | undefined;
   readonly #ephemeral: SessionStore;
@@ -86,7 +86,6 @@ export class Session {
     this.participant = agent === null || isReference ? participant : Object.freeze({ ...participant, type, id });
     this.scope = options.scope;
     this.#actor = checkActor(actor ?? this.participant);
-    this.#runtime = options.runtime;
     this.#index = options.addressIndex;
     if (agent !== null || isReference) {
       this.#index ??= new StoreAddressIndex(options.durable, options.maxAddressesPerParticipant ?? null);
@@ -110,11 +109,6 @@ export class Session {
   /** Who acts for the participant: the one whom a policy should authorize. */
   get actor(): object {
     return this.#actor;
-  }
-
-  /** The runtime of the harness that opened this session. @internal */
-  get runtime(): AgentRuntime | undefined {
-    return this.#runtime;
   }
 
   /** The same address that the PHP and Python ports compute. */
@@ -234,15 +228,15 @@ export class Session {
   /** Whether a turn is unfinished, and what it needs. Read afresh each time; it never waits for the session's lock. */
   async status(): Promise<SessionStatus> {
     const durable = engineOf(this.#ownedDurable);
-    const readTraces = async (): Promise<Traces> => {
+    const readLatest = async (): Promise<Latest> => {
       const [[last], state] = await Promise.all([
         durable.readThread({ key: this.keyOfPart('thread'), address: this.#address }, { last: 1 }),
         this.#ephemeral.get(this.keyOfPart('ephemeral')),
       ]);
       return { last, run: isJsonObject(state?.run) ? state.run : undefined };
     };
-    return statusOf(await readTraces(), {
-      readTraces,
+    return statusOf(await readLatest(), {
+      readLatest,
       readStanding: async () => turnStanding(this.thread(), await durable.getChecked(this.keyOfPart('turn'))),
       readCancels: this.readCancels,
       isLocked: () => isSessionLocked({ key: this.key(), ...this.#slots }),
@@ -316,7 +310,7 @@ export class Session {
     return this.hold('lock', callback, ttlSeconds, waitSeconds);
   }
 
-  /** @internal */
+  /** Takes the session's lock as `kind`, which says what other holds of the caller's it may enter. @internal */
   async hold<T>(
     kind: LockRequest['kind'],
     callback: (session: this) => T | Promise<T>,
@@ -346,22 +340,19 @@ export class Session {
     return this.#own().durable;
   }
 
+  /** Made on first use, since a subclass's `key()` cannot be called from this constructor. */
   #own(): { ownership: Ownership; durable: SessionStore } {
-    if (this.#owned === undefined) {
-      const key = this.key();
-      this.#key ??= sessionKey(this.#address);
-      const [index, durable, address] = [this.#index, this.#durable, this.#address];
-      let ownership = key === this.#key ? ownershipOf(durable, key, address) : UNOWNED;
-      if (index)
-        ownership = new IndexedOwnership(ownership, {
-          index,
-          durable,
-          address,
-          key,
-          resources: () => resourcesOf(key),
-        });
-      this.#owned = { ownership, durable: new OwnedStore(durable, ownership) };
+    if (this.#owned !== undefined) return this.#owned;
+    const key = this.key();
+    const [index, durable, address] = [this.#index, this.#durable, this.#address];
+
+    // A subclass may override `key()`, and a key that it chooses says nothing of an owner.
+    this.#key ??= sessionKey(address);
+    let ownership = key === this.#key ? ownershipOf(durable, key, address) : UNOWNED;
+    if (index !== undefined) {
+      ownership = new IndexedOwnership(ownership, { index, durable, address, key, resources: () => resourcesOf(key) });
     }
+    this.#owned = { ownership, durable: new OwnedStore(durable, ownership) };
     return this.#owned;
   }
 
@@ -385,18 +376,4 @@ export class Session {
     await engineOf(this.#ownedDurable).edit(this.keyOfPart('durable'), { session });
     return this;
   }
-}
-
-/** Every key that we may use for a session. */
-function resourcesOf(session: string): Resource[] {
-  return [
-    { slot: 'ephemeral', kind: 'lock', key: session },
-    { slot: 'ephemeral', kind: 'state', key: partKey(session, 'ephemeral') },
-    { slot: 'durable', kind: 'state', key: partKey(session, 'durable') },
-    { slot: 'durable', kind: 'state', key: partKey(session, 'turn') },
-    { slot: 'durable', kind: 'state', key: partKey(session, 'cancel') },
-    { slot: 'durable', kind: 'state', key: partKey(session, 'address') },
-    { slot: 'durable', kind: 'tasks', key: partKey(session, 'tasks') },
-    { slot: 'durable', kind: 'thread', key: partKey(session, 'thread') },
-  ];
 }

@@ -99,12 +99,12 @@ export class WholeThreads {
   /** `write` is given what the lock's holder last read, which it then puts out of date. */
   #inCallOrder(key: string, write: (read: Snapshot | undefined) => Promise<void>): Promise<void> {
     const lock = this.#lockOn(key);
-    const inTurn = (): Promise<void> => {
+    const whenNext = (): Promise<void> => {
       const read = lock && readUnder.get(lock);
       if (lock) readUnder.delete(lock);
       return write(read);
     };
-    return (lock ? insideLock : outsideLock).run(`${this.#engine.identity}\0${key}`, inTurn, Infinity);
+    return (lock ? insideLock : outsideLock).run(`${this.#engine.identity}\0${key}`, whenNext, Infinity);
   }
 
   #edit<const O extends ThreadOperation>(key: string, operation: O): Promise<ThreadAnswer<O>> {

@@ -3,7 +3,7 @@ import { HarnessError } from '../errors.js';
 import type { TurnStanding, TurnStatus, WaitingCall } from '../internal/protocol.js';
 import type { JsonObject } from '../json.js';
 import { isAnyCancelled, type ReadCancels } from './cancels.js';
-import { askOfTail, decide } from './decisions.js';
+import { askOfTail, askRules } from './questions.js';
 import type { Thread, ThreadMessage } from './thread.js';
 
 export interface PendingApproval {
@@ -29,13 +29,18 @@ export async function turnStatus(
 
 /** @internal */
 export function turnStanding(thread: Thread, notes: JsonObject | null): Promise<TurnStanding> {
-  return askOfTail(thread, (window) => decide({ status: { window, notes } }));
+  return askOfTail(thread, (window) => askRules({ status: { window, notes } }));
+}
+
+/** Whether a gated call waits for a person, or is approved and has not started. @internal */
+export function hasCallsThatMayRun(status: TurnStatus | { state: 'cancelled' }): boolean {
+  return status.state === 'waiting' || ('hasApproved' in status && status.hasApproved);
 }
 
 /** Whether a thread whose last message is this one has nothing unfinished, which saves reading more of it. @internal */
 export function endsTurn(message: JsonObject): boolean {
   const window = { entries: [{ position: 0, message, recordedAt: '' }], isWhole: false };
-  return decide({ status: { window, notes: null } })?.status.state === 'finished';
+  return askRules({ status: { window, notes: null } })?.status.state === 'finished';
 }
 
 /** The thread's newest prompt or answer. @internal */

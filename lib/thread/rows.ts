@@ -1,7 +1,7 @@
 // The rows of the current format, for applications that write a thread or show one.
 import * as check from '../internal/arguments.js';
 import { isJsonObject, type JsonObject, type JsonValue } from '../json.js';
-import { decide } from './decisions.js';
+import { askRules } from './questions.js';
 
 // These are aliases because an interface cannot be given where a `JsonObject` is wanted.
 
@@ -178,7 +178,7 @@ function readAssistant(row: JsonObject): AssistantRow {
 /** PHP writes no arguments as `[]`, and may keep others as a string of JSON. @internal */
 export function readArguments(stored: JsonValue | undefined): JsonObject {
   if (isJsonObject(stored)) return stored;
-  return (typeof stored === 'string' ? decide({ arguments: { given: stored } }) : null) ?? {};
+  return (typeof stored === 'string' ? askRules({ arguments: { given: stored } }) : null) ?? {};
 }
 
 function readClassicRequest(approval: JsonObject): ApprovalRequestEntry {

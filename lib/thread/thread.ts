@@ -8,7 +8,7 @@ import type { Address, ThreadCut, ThreadEntry } from '../internal/protocol.js';
 import type { JsonObject } from '../json.js';
 import type { SessionStore } from '../session-store.js';
 import { withBytesAsBase64 } from './bytes.js';
-import { askOfTail, decide } from './decisions.js';
+import { askOfTail, askRules } from './questions.js';
 import { endsAt, forgetDerived, readDerived, storeDerived, type Derived } from './derived.js';
 
 export interface ThreadMessage {
@@ -76,7 +76,11 @@ export class Thread {
     this.#location = { key: check.text('key', key) };
   }
 
-  /** A session's thread, or a shared one. A database keeps it under the participant's type, of which the key has only a digest. @internal */
+  /**
+   * A session's thread, or a shared one. A database needs `address`, since it keeps the thread under the
+   * participant's type, of which the key has only a digest.
+   * @internal
+   */
   static ownedBy(
     store: SessionStore,
     key: string,
@@ -186,7 +190,7 @@ export class Thread {
     return { through: stored.through, summary: stored.text };
   }
 
-  /** It may be left over from messages that have gone. @internal */
+  /** What is stored, which may be about messages that have gone. `endsAt` tells. @internal */
   derived(): Promise<Derived> {
     return readDerived(this.#store, this.#session);
   }
@@ -216,7 +220,7 @@ export class Thread {
     const notesKey = session === null ? undefined : partKey(session, 'turn');
     const stored = notesKey === undefined ? null : await engine.getChecked(notesKey);
     const { entries, count, notes, ifRevision } = await askOfTail(this, (window) => {
-      const truncation = decide({ truncation: { window, after, notes: stored } }, notesKey);
+      const truncation = askRules({ truncation: { window, after, notes: stored } }, notesKey);
       return truncation && { ...truncation, entries: window.entries as ThreadMessage[] };
     });
     if (count === 0) return true;

@@ -8,7 +8,7 @@ import type { Thread } from './thread.js';
 /** Most turns are shorter than this, so one read is enough. */
 const FIRST_WINDOW = 32;
 
-export function decide<const Q extends Question>(question: Q, key?: string): QuestionAnswer<Q> {
+export function askRules<const Q extends Question>(question: Q, key?: string): QuestionAnswer<Q> {
   return unwrap(addon.decide(stringify(question)), key);
 }
 
