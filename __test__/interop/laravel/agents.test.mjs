@@ -36,8 +36,8 @@ describe.each(SQL_KINDS)('%s', (kind) => {
       expect(await session.capability('a')).toEqual({ b: 1 });
       expect(await php.ask('table', 'harness_threads')).toMatchObject([{ address_key: session.address.indexKey() }]);
       expect(await php.ask('indexedScopes')).toEqual([session.scope]);
-      // PHP's one resource is among Node's six.
-      expect(await counts(php, INDEX_TABLES)).toEqual([1, 1, 6]);
+      // PHP's one resource is among Node's seven.
+      expect(await counts(php, INDEX_TABLES)).toEqual([1, 1, 7]);
     });
 
     test('is listed and erased, with its retired threads and its index rows, when only PHP has written', async () => {
