@@ -7,7 +7,7 @@ import type { Verb } from '../verb.js';
 
 export const check: Verb = {
   operands: 'STORE',
-  summary: 'find damaged values, stale locks and litter',
+  summary: 'find damaged values, stale locks and leftovers',
   help: '  --fix                 remove what is provably dead or expired; damaged values always stay',
   options: { fix: { type: 'boolean' } },
 
