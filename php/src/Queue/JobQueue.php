@@ -159,6 +159,7 @@ final class JobQueue
     /** @param list<string> $bindings */
     private function selectFromPrimary(string $sql, array $bindings = []): ?stdClass
     {
+        /** @var stdClass|array<string, mixed>|null $row An app may change the fetch mode. */
         $row = $this->database->selectOne($sql, $bindings, false);
 
         return $row === null ? null : (object) (array) $row;
