@@ -5,7 +5,8 @@
 //   sh    Runs after the page's earlier commands, in one folder. `# prints: TEXT` is checked, and `[--optional]` parts
 //         are left out. `npm` would build, download or start this suite again, so fixtures/check-npm-command.mjs only
 //         checks what it is given. install.test.mjs and install-current.test.mjs run the real installs.
-//   php   Part of a Laravel app's configuration, through which a value must get stored.
+//   php   Part of a Laravel app's configuration, through which a value must get stored; or code that adds jobs to the
+//         queue `questions`, which Node must then find.
 //   sql   Makes tables on the database that its first line names, and a queue must then work on them.
 //   json  Must parse.
 //   text  A drawing, with nothing to check.
@@ -19,6 +20,7 @@ import { promisify } from 'node:util';
 import { AgentRuntime, FileSessionStore, ModeRegistry, PrismHarness, ToolRegistry } from 'prism-harness-native';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { providerServer } from '../integrations/providers/server.mjs';
+import { needLaravel } from '../interop/laravel/deployment.mjs';
 import { blocksOf, brokenLinks, pagesIn } from '../support/markdown.mjs';
 import { PROJECT, start } from '../support/processes.mjs';
 import { LOAD_ILLUMINATE, needComposer, needIlluminate, needPhp } from '../support/programs.mjs';
@@ -189,7 +191,8 @@ describe.skipIf(process.platform === 'win32')('with the tarball', () => {
     for (const block of blocks.filter((candidate) => candidate.page === page)) {
       if (fileNameOf(block)) writeFileSync(join(cwd, fileNameOf(block)), await onLoopback(block.source, context));
       if (block.language === 'sh') await runCommands(block, { cwd, env }, context);
-      if (block.language === 'php') await storeThroughConfiguration(block, { cwd, env });
+      if (block.language !== 'php') continue;
+      await (block.source.includes('JobQueue') ? addJobs : storeThroughConfiguration)(block, { cwd, env }, context);
     }
   });
 });
@@ -210,7 +213,7 @@ async function runCommands(block, options, context) {
   expectToPrint(lines, block.source, /# prints: (.*)/g);
 }
 
-/** A directory with two waiting calls and three claimed tasks, and the servers that the page has variables for. */
+/** A directory with two waiting calls, three claimed tasks and two jobs, and the servers that the page has variables for. */
 async function storesToOperate(cwd, context) {
   const harness = new PrismHarness({ drivers: { default: () => new FileSessionStore(join(cwd, 'sessions')) } });
   const session = harness.for({ type: 'User', id: 7 }).session('support');
@@ -224,6 +227,8 @@ async function storesToOperate(cwd, context) {
   await session.tasks().addMany(['find', 'refund', 'reply']);
   for (const worker of ['worker-1', 'worker-2', 'worker-3']) await session.tasks().claim(worker);
   await harness.for({ type: 'App\\Models\\User', id: 7 }).session('support').tasks().add('reply');
+  await harness.queue('mail').addMany(['order-1017', 'order-1018'].map((id) => ({ id, payload: {} })));
+  await harness.queue('mail').cancel('order-1017');
 
   const [database, newDatabase] = [await emptyServer('postgres', context), await emptyServer('postgres', context)];
   await openStore(database).put('greeting', { text: 'Hello.' });
@@ -235,10 +240,26 @@ async function storesToOperate(cwd, context) {
 /** Composer is offline, so the app says that it already has Laravel and upstream's package. */
 function laravelApp(cwd, context) {
   for (const need of [needPhp, needIlluminate, needComposer]) need(context);
-  const replace = { 'illuminate/support': '12.0.0', 'particle-academy/prism-harness': '1.0.0' };
+  const replace = {
+    'illuminate/database': '12.0.0',
+    'illuminate/support': '12.0.0',
+    'particle-academy/prism-harness': '1.0.0',
+  };
   writeFileSync(join(cwd, 'composer.json'), JSON.stringify({ replace, repositories: { 'packagist.org': false } }));
   cpSync(join(root, TARBALL), join(cwd, TARBALL));
   return { COMPOSER_DISABLE_NETWORK: '1', COMPOSER_ALLOW_SUPERUSER: '1' };
+}
+
+async function addJobs({ source }, options, context) {
+  needLaravel(context);
+  const database = await freshDatabase('sqlite');
+  const queue = new PrismHarness({ drivers: { default: () => openStore(database) } }).queue('questions');
+  await queue.add('This makes the tables.');
+  writeFileSync(join(options.cwd, 'sample.php'), `<?php\n${source}`);
+
+  const script = join(PROJECT, '__test__/packaging/fixtures/laravel-script.php');
+  await run('php', [script, database.url.replace('sqlite:', ''), 'sample.php'], options);
+  expect(await queue.counts()).toMatchObject({ todo: 4 });
 }
 
 /** Works in a new checkout of the app, which has no tarball, no vendor/ and no node_modules/. */
