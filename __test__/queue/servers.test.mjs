@@ -116,7 +116,8 @@ describe.each(NETWORK_KINDS)('on %s', (kind) => {
 
 test('an idle worker makes at most one query a second', () =>
   onEachAtOnce(NETWORK_KINDS, async (kind) => {
-    const proxy = await proxyTo(await freshPlace(kind));
+    // PostgreSQL's notifications reach a whole database, so in a shared one other tests would wake this one.
+    const proxy = await proxyTo(await freshDatabase(kind));
     const queue = queueAt(proxy.database);
     await queue.addMany([{ payload: 1 }, { payload: 2, delaySeconds: 600 }]);
     working(queue, () => {}, { concurrency: 8, leaseSeconds: 1 });

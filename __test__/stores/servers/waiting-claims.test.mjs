@@ -4,13 +4,14 @@ import { StoreTaskSource } from 'prism-harness-native';
 import { expect, test } from 'vitest';
 import { proxyTo } from '../../support/proxy.mjs';
 import { freshPlace, startWithQueue } from '../../support/queues.mjs';
-import { ALL_KINDS, NETWORK_KINDS, onEachAtOnce, openStore } from '../../support/servers.mjs';
+import { ALL_KINDS, freshDatabase, NETWORK_KINDS, onEachAtOnce, openStore } from '../../support/servers.mjs';
 
 const LONG = { waitSeconds: 50 };
 
 test('it makes at most one query a second, and finds a task whose writer woke nobody, as PHP does not', () =>
   onEachAtOnce(NETWORK_KINDS, async (kind) => {
-    const place = await freshPlace(kind);
+    // PostgreSQL's notifications reach a whole database, so in a shared one other tests would wake this one.
+    const place = await freshDatabase(kind);
     const proxy = await proxyTo(place);
     const tasks = new StoreTaskSource(openStore(proxy.database), 'chores');
     await tasks.pending();
