@@ -31,6 +31,35 @@ pub enum Connections {
 }
 
 impl Connections {
+    /// Runs `work` on a session. `distrust` is called if it fails in a way that outdates what is known of the server.
+    pub(super) async fn run<T: Send + 'static>(
+        &self,
+        purpose: Purpose,
+        access: Access,
+        distrust: impl FnOnce(),
+        work: impl for<'a> FnOnce(&'a mut dyn SqlSession) -> BoxFuture<'a, Attempt<T>> + Send + 'static,
+    ) -> Attempt<T> {
+        let outcome = match self {
+            Self::Pool(pool) => {
+                let mut session = NetworkSession::open(pool, purpose).await?;
+                let outcome = work(&mut session).await;
+                session.finish().await;
+                outcome
+            }
+            Self::Sqlite(worker) => {
+                let work = move |session: &mut SqliteConnection| {
+                    work(session).now_or_never().expect("statements on SQLite are never pending")
+                };
+                worker.run(access, work).await
+            }
+        };
+        // The server may be another one now, or its tables or its clock may have changed.
+        if matches!(outcome, Err(Failure::Interrupted(_) | Failure::Final(Error::ServerRefused { .. }))) {
+            distrust();
+        }
+        outcome
+    }
+
     /// For after a commit that made work. A server's wake-up is a statement inside the transaction.
     pub fn wake_peers(&self) {
         if let Self::Sqlite(worker) = self {
@@ -81,37 +110,15 @@ impl Database {
         operation: impl Operation<T>,
     ) -> Attempt<T> {
         let cache = self.schema.clone();
-        let outcome = match &self.connections {
-            Connections::Pool(pool) => {
-                let mut session = NetworkSession::open(pool, purpose).await?;
-                let outcome = with_schema(&mut session, &cache, purpose, operation).await;
-                session.finish().await;
-                outcome
-            }
-            Connections::Sqlite(worker) => {
-                let work = move |session: &mut SqliteConnection| {
-                    let outcome = with_schema(session, &cache, purpose, operation).now_or_never();
-                    outcome.expect("statements on SQLite are never pending")
-                };
-                worker.run(access, work).await
-            }
-        };
-        // The server may be another one now, or its tables or its clock may have changed.
-        if matches!(outcome, Err(Failure::Interrupted(_) | Failure::Final(Error::ServerRefused { .. }))) {
-            self.schema.distrust();
-        }
-        outcome
+        let distrust = || self.schema.distrust();
+        let outcome = self.connections.run(purpose, access, distrust, move |session| {
+            Box::pin(async move {
+                let schema = cache.get(session, purpose).await?;
+                operation(session, &schema).await
+            })
+        });
+        outcome.await
     }
-}
-
-async fn with_schema<T>(
-    session: &mut dyn SqlSession,
-    cache: &SchemaCache,
-    purpose: Purpose,
-    operation: impl Operation<T>,
-) -> Attempt<T> {
-    let schema = cache.get(session, purpose).await?;
-    operation(session, &schema).await
 }
 
 #[async_trait]

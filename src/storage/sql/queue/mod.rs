@@ -19,16 +19,15 @@ use futures_util::future::BoxFuture;
 pub use dialect::QueueDialect;
 
 use super::database::Connections;
-use super::network::{NetworkSession, Purpose};
+use super::network::Purpose;
 use super::schema::Settings;
 use super::session::SqlSession;
-use super::sqlite::{Access, SqliteConnection};
+use super::sqlite::Access;
 use super::statement::statement;
-use crate::Error;
 use crate::rules::queue::{Job, Place, Stage};
 use crate::storage::server::clock::ServerClock;
 use crate::storage::server::doubt::Fate;
-use crate::storage::server::failure::{Attempt, Failure};
+use crate::storage::server::failure::Attempt;
 use crate::storage::server::queue::storage::{Exchange, Exchanged, Outlook, QueueStorage, Receipt};
 use sql::Sql;
 
@@ -85,15 +84,6 @@ impl<T, F> Operation<T> for F where
 {
 }
 
-async fn with_tables<T: Default>(
-    session: &mut dyn SqlSession,
-    setup: &Setup,
-    if_missing: IfMissing,
-    operation: impl Operation<T>,
-) -> Attempt<T> {
-    if setup.prepare(session, if_missing).await? { operation(session, &setup.sql).await } else { Ok(T::default()) }
-}
-
 impl SqlQueues {
     pub fn new(connections: Connections, settings: &Settings) -> Self {
         let sql = Sql {
@@ -125,26 +115,14 @@ impl SqlQueues {
         operation: impl Operation<T>,
     ) -> Attempt<T> {
         let setup = self.setup.clone();
-        let outcome = match &self.connections {
-            Connections::Pool(pool) => {
-                let mut session = NetworkSession::open(pool, purpose).await?;
-                let outcome = with_tables(&mut session, &setup, if_missing, operation).await;
-                session.finish().await;
-                outcome
-            }
-            Connections::Sqlite(worker) => {
-                let work = move |session: &mut SqliteConnection| {
-                    let outcome = with_tables(session, &setup, if_missing, operation).now_or_never();
-                    outcome.expect("statements on SQLite are never pending")
-                };
-                worker.run(access, work).await
-            }
-        };
-        // The server may be another one now, or its tables or its clock may have changed.
-        if matches!(outcome, Err(Failure::Interrupted(_) | Failure::Final(Error::ServerRefused { .. }))) {
-            self.setup.has_tables.store(false, Ordering::Relaxed);
-        }
-        outcome
+        let distrust = || self.setup.has_tables.store(false, Ordering::Relaxed);
+        let outcome = self.connections.run(purpose, access, distrust, move |session| {
+            Box::pin(async move {
+                let has_tables = setup.prepare(session, if_missing).await?;
+                if has_tables { operation(session, &setup.sql).await } else { Ok(T::default()) }
+            })
+        });
+        outcome.await
     }
 }
 
