@@ -72,7 +72,7 @@ interface Memory {
   /** Plain sessions whose address is taken to be stored. Another process may erase one, so each is soon forgotten. */
   stored: RecentKeys;
   /** The read of a plain session's address that is in flight. Its first writes share one. */
-  lookups: Map<string, Promise<boolean | undefined>>;
+  lookups: Map<string, Promise<unknown>>;
   /** The latest check in flight on each ambiguous key. */
   checks: Map<string, Check>;
   /**
@@ -126,7 +126,10 @@ class PlainOwnership implements Ownership {
     const { stored, lookups } = memoryOf(this.store);
     const written = write();
     // The address is nearly always there, so it is looked for while the write is on its way.
-    const found = lookups.get(this.session) ?? this.#find(key);
+    const lookUp = async (): Promise<unknown> => this.store.get(key);
+    const found = lookups.get(this.session) ?? lookUp();
+    // Nothing awaits it until the write is done, or at all if that fails.
+    found.catch(() => {});
     lookups.set(this.session, found);
     const answer = await written.finally(() => lookups.delete(this.session));
 
@@ -134,23 +137,12 @@ class PlainOwnership implements Ownership {
     if (this.#isRemembered()) return answer;
     stored.add(this.session);
     try {
-      const isThere = await found;
-      if (isThere === undefined) stored.delete(this.session);
-      else if (!isThere) await this.store.put(key, addressPayload(this.address));
+      if (!(await found)) await this.store.put(key, addressPayload(this.address));
     } catch {
       // The caller's own write is stored, and a rejection would tell it otherwise. The next write tries again.
       stored.delete(this.session);
     }
     return answer;
-  }
-
-  /** Undefined if the store could not say. */
-  async #find(key: string): Promise<boolean | undefined> {
-    try {
-      return Boolean(await this.store.get(key));
-    } catch {
-      return undefined;
-    }
   }
 }
 
