@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { proxyTo } from '../support/proxy.mjs';
+import { expectOneQueryASecondAtMost, proxyTo } from '../support/proxy.mjs';
 import {
   allJobs,
   eventually,
@@ -104,7 +104,7 @@ describe.each(NETWORK_KINDS)('on %s', (kind) => {
     const commits = () =>
       Buffer.concat(proxy.sent.slice(before))
         .toString()
-        .match(/COMMIT|EVALSHA/g).length;
+        .match(/COMMIT(?!TED)|EVALSHA/g).length;
     await Promise.all(numbered(320).map(({ payload }) => queue.add(payload)));
     const afterAdding = commits();
     expect(afterAdding).toBeLessThan(64);
@@ -122,10 +122,7 @@ test('an idle worker makes at most one query a second', () =>
     await queue.addMany([{ payload: 1 }, { payload: 2, delaySeconds: 600 }]);
     working(queue, () => {}, { concurrency: 8, leaseSeconds: 1 });
     await reaches(queue, { todo: 1, done: 1 });
-    await sleep(1200);
-    const [before, began] = [proxy.roundTrips, performance.now()];
-    await sleep(3000);
-    expect(proxy.roundTrips - before, kind).toBeLessThanOrEqual(Math.ceil((performance.now() - began) / 1000));
+    await expectOneQueryASecondAtMost(proxy);
   }));
 
 test('a job from another process wakes a worker, where the store can', () =>

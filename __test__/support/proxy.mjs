@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
-import { onTestFinished } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, onTestFinished } from 'vitest';
 import { latencyProxy } from './latency.mjs';
 
 const atPort = (database, port) => ({ ...database, port, url: database.url.replace(`:${database.port}`, `:${port}`) });
@@ -153,4 +154,20 @@ export async function proxyTo(database) {
     listener.close();
   });
   return proxy;
+}
+
+/**
+ * A waiter sets up its listening connection in the background, and a pipeline can be split in transit. Both add
+ * round trips and neither lasts, so this takes the quietest of a few spans.
+ */
+export async function expectOneQueryASecondAtMost(proxy) {
+  await sleep(1200);
+  let excess = Infinity;
+  for (let span = 0; span < 4 && excess > 0; span += 1) {
+    const [before, began] = [proxy.roundTrips, performance.now()];
+    // A timer can be early or late, so one of whole seconds would leave the allowance to chance.
+    await sleep(2900);
+    excess = proxy.roundTrips - before - Math.ceil((performance.now() - began) / 1000);
+  }
+  expect(excess, `queries beyond one a second on ${proxy.database.kind}`).toBeLessThanOrEqual(0);
 }

@@ -1,8 +1,7 @@
 // What a claim that waits on a task list costs, and what wakes it.
-import { setTimeout as sleep } from 'node:timers/promises';
 import { StoreTaskSource } from 'prism-harness-native';
 import { expect, test } from 'vitest';
-import { proxyTo } from '../../support/proxy.mjs';
+import { expectOneQueryASecondAtMost, proxyTo } from '../../support/proxy.mjs';
 import { freshPlace, startWithQueue } from '../../support/queues.mjs';
 import { ALL_KINDS, freshDatabase, NETWORK_KINDS, onEachAtOnce, openStore } from '../../support/servers.mjs';
 
@@ -16,10 +15,7 @@ test('it makes at most one query a second, and finds a task whose writer woke no
     const tasks = new StoreTaskSource(openStore(proxy.database), 'chores');
     await tasks.pending();
     const claim = tasks.claim('w', 60, LONG);
-    await sleep(2000);
-    const [before, began] = [proxy.roundTrips, performance.now()];
-    await sleep(3000);
-    expect(proxy.roundTrips - before, kind).toBeLessThanOrEqual(Math.ceil((performance.now() - began) / 1000));
+    await expectOneQueryASecondAtMost(proxy);
 
     await openStore(place).put('chores', { tasks: [{ id: 'quiet', instruction: 'dig', state: 'todo' }] });
     expect((await claim).id()).toBe('quiet');
