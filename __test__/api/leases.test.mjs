@@ -16,19 +16,23 @@ async function listOn(store, count, options) {
   return tasks;
 }
 
+// A store's copy of its server's clock runs slightly behind, but never behind the moment at which it was read. So a
+// lower bound is taken before the store is first used: a later one could fall in a second that the copy has not reached.
 describe.each(STORES)('on the $name', ({ open }) => {
   test('a claim is never shorter than asked', async () => {
-    const tasks = await listOn(await open(), 1);
+    const store = await open();
     const askedAt = Date.now() / 1000;
+    const tasks = await listOn(store, 1);
     const until = (await tasks.claim('ada', 1)).claimedUntil();
     expect(until).toBeGreaterThanOrEqual(askedAt + 1);
     expect(until).toBeLessThan(Date.now() / 1000 + 2.001);
   });
 
   test.each([1, 9])('an extension of %d s is never shorter than asked', async (seconds) => {
-    const tasks = await listOn(await open(), 1);
-    const task = await tasks.claim('ada');
+    const store = await open();
     const askedAt = Date.now() / 1000;
+    const tasks = await listOn(store, 1);
+    const task = await tasks.claim('ada');
     expect(await tasks.extendLease(task, 'ada', seconds, ...unlimited())).toBeGreaterThanOrEqual(askedAt + seconds);
   });
 
@@ -50,15 +54,17 @@ test('on every store, a holder waits for a busy list for as long as its lease ru
       await tasks.claim('cy', 1),
     ];
     const leave = await holding((stay) => store.withLock(KEY, stay));
-    const calls = Promise.allSettled([
+    const patient = Promise.allSettled([
       tasks.release(finished, 'ada', 'done'),
       tasks.extendLease(extended, 'bo', 900, ...unlimited()),
+    ]);
+    const refused = Promise.allSettled([
       tasks.release(lapsing, 'cy', 'done'),
       tasks.release(finished, 'a stranger', 'done'),
     ]);
-    await sleep(DEFAULT_WAIT_MS + 1000);
+    await Promise.all([refused, sleep(DEFAULT_WAIT_MS + 1000)]);
     await leave();
-    const outcomes = (await calls).map(({ status, reason }) => reason?.code ?? status);
+    const outcomes = [...(await patient), ...(await refused)].map(({ status, reason }) => reason?.code ?? status);
     expect.soft(outcomes, name).toEqual(['fulfilled', 'fulfilled', 'session_locked', 'session_locked']);
     expect.soft(await tasks.counts(), name).toEqual({ todo: 1, claimed: 1, done: 1, failed: 0 });
   };
@@ -74,7 +80,7 @@ test('a custom clock decides when a holder gives up, and a store that never wait
   const task = await tasks.claim('ada', 60);
   const withLock = vi.spyOn(store, 'withLock').mockRejectedValue(HarnessError.sessionLocked(KEY, 0));
   const refused = rejectsWith('session_locked', tasks.release(task, 'ada', 'done'));
-  await vi.waitFor(() => expect(withLock.mock.calls.length).toBeGreaterThan(2));
+  await vi.waitFor(() => expect(withLock.mock.calls.length).toBeGreaterThan(2), { timeout: 30_000 });
   now += 60;
   await refused;
 });

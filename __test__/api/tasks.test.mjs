@@ -125,8 +125,9 @@ describe.each(STORES)('$name', ({ open }) => {
     });
 
     test('lasts five minutes of the system clock by default', async () => {
-      const { tasks } = await list(['dig']);
+      // A store's copy of its server's clock runs slightly behind, so this is read before the copy is made.
       const before = Math.floor(Date.now() / 1000);
+      const { tasks } = await list(['dig']);
       const until = (await tasks.claim('ada')).claimedUntil();
       expect(until).toBeGreaterThanOrEqual(before + 300);
       expect(until).toBeLessThanOrEqual(Date.now() / 1000 + 301);
