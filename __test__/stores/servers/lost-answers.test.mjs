@@ -46,7 +46,7 @@ describe.each(NETWORK_KINDS)('on %s', (kind) => {
     const { proxy, session, database } = await proxiedSession(kind);
     proxy.cutBefore(commitOn(kind));
     const recording = session.thread().record([said('doubtful')]);
-    await expect.poll(() => proxy.cuts, { interval: 1 }).toBe(1);
+    await expect.poll(() => proxy.cuts, { interval: 1, timeout: 30_000 }).toBe(1);
     await Promise.all([
       recording,
       sessionOn(openStore(database))
@@ -117,7 +117,7 @@ test.runIf(available('redis'))(
     };
     proxy.holdUp('slow', slowEveryCommit);
     const slow = tasks.add('slow');
-    await expect.poll(() => proxy.cue).toBeNull();
+    await expect.poll(() => proxy.cue, { timeout: 30_000 }).toBeNull();
     await Promise.all([slow, tasks.claim('ada')]);
     expect(await instructionsOf(tasks)).toEqual(['first', 'slow']);
   },

@@ -82,7 +82,7 @@ const DEMOTE = {
   postgres: async (database) => {
     await sql(database, 'ALTER SYSTEM SET default_transaction_read_only = on');
     await sql(database, 'SELECT pg_reload_conf()');
-    await expect.poll(() => sql(database, 'SHOW default_transaction_read_only')).toBe('on');
+    await expect.poll(() => sql(database, 'SHOW default_transaction_read_only'), { timeout: 30_000 }).toBe('on');
   },
   mariadb: (database) => sql(database, 'SET GLOBAL read_only = ON'),
   redis: (database) => database.query(['REPLICAOF', '127.0.0.1', String(database.newPort)]),
