@@ -48,11 +48,16 @@ function unprivileged() {
   return { uid: id('-u'), gid: id('-g') };
 }
 
-export async function freePort() {
-  const listener = createServer().listen(0, '127.0.0.1');
+/** A port that nothing else is given until `release()`. */
+async function reservePort() {
+  const listener = createServer((client) => client.destroy()).listen(0, '127.0.0.1');
   await once(listener, 'listening');
-  const { port } = listener.address();
-  await once(listener.close(), 'close');
+  return { port: listener.address().port, release: () => new Promise((closed) => listener.close(closed)) };
+}
+
+export async function freePort() {
+  const { port, release } = await reservePort();
+  await release();
   return port;
 }
 
@@ -190,13 +195,15 @@ export async function launch(kind, { files = {}, args = () => [], env, upstreamP
     own(path);
     return path;
   };
+  // Preparing takes seconds, in which another server or a proxy could be given a port that was left free.
+  const { port, release } = await reservePort();
   let child, exited;
 
   const server = {
     kind,
     folder,
     write,
-    port: await freePort(),
+    port,
     async start() {
       const log = openSync(join(folder, 'log'), 'a');
       const command = [...recipe.args(server.port, folder), ...args(folder)];
@@ -223,9 +230,11 @@ export async function launch(kind, { files = {}, args = () => [], env, upstreamP
   try {
     own(folder);
     for (const [name, text] of Object.entries(files)) write(name, text);
-    await recipe.prepare?.({ write, owner, port: server.port, upstreamPort });
+    await recipe.prepare?.({ write, owner, port, upstreamPort });
+    await release();
     await server.start();
   } catch (error) {
+    await release();
     await server.remove();
     throw error;
   }
