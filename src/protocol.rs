@@ -21,6 +21,7 @@ use crate::rules::turn::{Answered, Input, Opening, Output, Question, Standing, S
 use crate::rules::{Answer, Document, Kind, Operation};
 use crate::storage::admin::{AdminRequest, Entry, IndexEntry, Leftover, ListedKey};
 use crate::storage::session_page::SessionPage;
+use crate::storage::turn_requests::{ReadAhead, TurnWrite};
 
 impl TS for Text {
     type WithoutGenerics = Self;
@@ -116,6 +117,8 @@ fn declares_every_type() {
     all.visit::<Leftover>();
     all.visit::<IndexEntry>();
     all.visit::<SessionPage>();
+    all.visit::<ReadAhead>();
+    all.visit::<TurnWrite>();
     all.visit::<Question>();
     all.visit::<Opening>();
     all.visit::<Standing>();

@@ -50,7 +50,6 @@ class Relay {
     const { proxy } = this;
     if (proxy.isSilent) return;
     if (this.#wasAnswered) proxy.roundTrips += 1;
-    if ([...proxy.relays].every((relay) => relay.#wasAnswered)) proxy.waits += 1;
     this.#wasAnswered = false;
     proxy.sent.push(bytes);
     if (proxy.cue && !this.stalled && bytes.includes(proxy.cue.text)) {
@@ -86,8 +85,6 @@ class Proxy {
   bytesUntilCut = Infinity;
   connections = 0;
   roundTrips = 0;
-  /** As `roundTrips`, but those that overlap count as one. */
-  waits = 0;
   cuts = 0;
   sent = [];
   /** While true, nothing passes and nothing closes, as when a host drops off the network. */

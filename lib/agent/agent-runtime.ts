@@ -17,6 +17,7 @@ import type { RunStep } from './steps/types.js';
 import { Toolbox, type EffectiveTool } from './toolbox.js';
 import { ToolPolicy } from './tools/policy.js';
 import { agentOf } from './tools/registration.js';
+import { firstReadsOf } from './turn-opening.js';
 import { requestOf, RESUME_OPTIONS, type ResumeOptions, type TurnArguments, type TurnRequest } from './turn-request.js';
 import { TurnsInFlight } from './turns-in-flight.js';
 
@@ -168,7 +169,13 @@ export class AgentRuntime<Reason extends string = string> {
       const perform = (): Promise<AgentResponse<Reason> | null> =>
         performRun(setup, request, () => this.#toolPolicy, drain) as Promise<AgentResponse<Reason> | null>;
       const hold = (whileHeld: typeof perform): Promise<AgentResponse<Reason> | null> =>
-        session.hold(queue ? 'stream' : 'turn', whileHeld, setup.lockTtlSeconds, waitSeconds);
+        session.hold(
+          queue ? 'stream' : 'turn',
+          whileHeld,
+          setup.lockTtlSeconds,
+          waitSeconds,
+          firstReadsOf(setup, request),
+        );
       return holdUnlessStopped(hold, perform, signal ? [drain, signal] : [drain]);
     });
   }

@@ -5,20 +5,30 @@ import type { Calls } from './calls.js';
 import { readResponse, type LlmContext, type LlmRequest } from './llm.js';
 import { STOPPED, unlessStopped } from './stopper.js';
 import type { RunParts } from './turn.js';
+import type { TurnWriter } from './turn-writer.js';
 
-export async function askModel(parts: RunParts, calls: Calls): Promise<TurnEvent> {
+export async function askModel(parts: RunParts, calls: Calls, writer: TurnWriter): Promise<TurnEvent> {
   const { setup, session, opened, reporter, stopper, observer } = parts;
   const { client } = setup;
   const { runId, schema } = opened;
   const { ledger } = opened.context;
   const { steps } = reporter;
-  const { signal } = stopper;
 
-  let isWaiting = true;
+  let [isWaiting, hasStreamed] = [true, false];
+  const ownStop = writer.hasDeferred ? stopper.newController() : undefined;
+  const { signal } = ownStop ?? stopper;
+  // If the deferred append is refused, the thread has messages that this request lacks, and the model is asked again.
+  // But text that a reader has been given cannot be taken back.
+  writer.onRefused = () => {
+    if (isWaiting && !hasStreamed) ownStop?.abort();
+  };
+
   const delta: LlmContext['delta'] = (text, kind = 'text') => {
     check.text('a delta', text);
     if (kind !== 'text' && kind !== 'thinking') throw check.mustBe("a delta's kind", "'text' or 'thinking'", kind);
-    if (isWaiting) steps?.delta(kind, text);
+    if (!isWaiting || steps === undefined) return;
+    hasStreamed = true;
+    steps.delta(kind, text);
   };
 
   steps?.modelAsked();

@@ -17,11 +17,11 @@ export interface FirstRead {
   last: number | null;
 }
 
-/** The newest entries of a thread, as one turn knows them. None is ever dropped. */
+/** The newest entries of a thread, as one turn knows them. None that is stored is ever dropped. */
 export class Conversation {
   readonly #session: Session;
   readonly #thread: Thread;
-  readonly #view: ModelView;
+  #view: ModelView;
   #entries: ThreadMessage[] = [];
   #isWhole = false;
   #olderPageSize = 0;
@@ -90,14 +90,16 @@ export class Conversation {
     return this.#isWhole ? this.#entries : this.#thread.messages();
   }
 
-  /** Null if the thread's last entry is not `ifLast`. */
-  async append(
-    ifLast: string,
-    rows: JsonObject[],
-    runId: string,
-    options: { marked: boolean; isSoleWriter: boolean },
-  ): Promise<ThreadMessage[] | null> {
-    return this.#add(await this.#thread.recordIf(ifLast, rows, runId, options));
+  add(entries: ThreadMessage[] | null): ThreadMessage[] | null {
+    for (const entry of entries ?? []) this.#entries.push(entry);
+    return entries;
+  }
+
+  /** For entries that were added ahead of their write, which was then refused. The model may have been shown them. */
+  removeLast(count: number): void {
+    this.#entries.length -= count;
+    this.#view = new ModelView(this.#view.protocol);
+    if (this.#viewStart !== undefined && this.#viewStart >= this.#entries.length) this.#viewStart = undefined;
   }
 
   /** What others have added after the entry with this id, or null if that entry has gone. */
@@ -107,7 +109,7 @@ export class Conversation {
       if (index < 0 && !isWhole) return null;
       return { added: index >= 0 || id === '' ? (entries.slice(index + 1) as ThreadMessage[]) : null };
     });
-    return this.#add(added);
+    return this.add(added);
   }
 
   forModel(): JsonObject[] {
@@ -132,11 +134,6 @@ export class Conversation {
     this.#summary = summary;
     this.#entries = entries;
     this.#isWhole = isWholeThread(page, entries);
-  }
-
-  #add(entries: ThreadMessage[] | null): ThreadMessage[] | null {
-    for (const entry of entries ?? []) this.#entries.push(entry);
-    return entries;
   }
 }
 

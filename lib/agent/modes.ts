@@ -155,6 +155,14 @@ export class ModeRegistry {
     return [...new Set([...Object.keys(this.#config.modes ?? {}), ...this.#registered.keys()])];
   }
 
+  /** The default mode's `keep_recent`, unless some other mode would have a turn read less. @internal */
+  likelyKeepRecent(): number | null | undefined {
+    const windowOf = (name: string): number => this.#configOf(name)?.keep_recent ?? Infinity;
+    const likely = windowOf(this.default());
+    if (!this.names().every((name) => windowOf(name) >= likely)) return undefined;
+    return likely === Infinity ? null : likely;
+  }
+
   all(): Record<string, AgentMode> {
     return Object.fromEntries(this.names().map((name) => [name, this.resolve(name)]));
   }

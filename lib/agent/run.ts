@@ -3,6 +3,7 @@ import { codeOf, messageOf } from '../describe.js';
 import { HarnessError } from '../errors.js';
 import { isJsonObject, type JsonObject, type JsonValue } from '../json.js';
 import { noteRunEnd } from '../session/run-ends.js';
+import { completion, lastSeqEdit, type StateEdit } from '../session/run-state.js';
 import { toApproval } from '../thread/approvals.js';
 import { storeDecisions } from './approvals.js';
 import { spendingIn, type AgentResponse } from './response.js';
@@ -10,10 +11,11 @@ import { RunReporter } from './run-reporter.js';
 import type { AgentSetup } from './runtime-options.js';
 import { Stopper } from './stopper.js';
 import { schemaName, schemaProblems } from './structured.js';
-import { Turn, type Ending, type RunParts } from './turn.js';
+import { Turn, type Ending, type Finish, type RunParts } from './turn.js';
 import { setTurnContext } from './turn-context.js';
 import { openTurn, type FinishedTurn } from './turn-opening.js';
 import type { TurnRequest } from './turn-request.js';
+import { TurnWriter } from './turn-writer.js';
 
 /** Null if the request is optional and the turn cannot go on. `drain` tells the run to stop where it can be resumed. */
 export async function performRun(
@@ -32,9 +34,12 @@ export async function performRun(
 
   observer?.runStarted(opened.runId, opened.settings);
   const stopper = new Stopper(session, opened, request.signal, drain);
+  let run: Run | undefined;
   try {
-    return await new Run({ setup, session, opened, reporter, stopper, observer, policy }).perform();
+    run = new Run({ setup, session, opened, reporter, stopper, observer, policy });
+    return await run.perform();
   } finally {
+    run?.close();
     stopper.close();
   }
 }
@@ -57,25 +62,30 @@ function repeatAnswer(finished: FinishedTurn, request: TurnRequest, reporter: Ru
 
 class Run {
   readonly #parts: RunParts;
+  readonly #writer: TurnWriter;
   readonly #turn: Turn;
 
   constructor(parts: RunParts) {
     this.#parts = parts;
-    this.#turn = new Turn(parts);
+    setTurnContext(parts.opened.context);
+    this.#writer = new TurnWriter(parts);
+    this.#turn = new Turn(parts, this.#writer);
+  }
+
+  close(): void {
+    this.#writer.close();
   }
 
   async perform(): Promise<AgentResponse> {
-    const { session, opened, reporter, stopper } = this.#parts;
-    const { runId, context, settings } = opened;
-    setTurnContext(context);
-
-    const begun = session.beginRun(runId, settings.mode, settings.provider, settings.model);
-    await Promise.allSettled([begun, this.#turn.writeEarly()]);
+    const { opened, reporter, stopper } = this.#parts;
+    const written = this.#turn.writeEarly();
+    const begun = this.#writer.begin();
+    await Promise.allSettled([begun, written]);
     await begun;
     reporter.decisionsRecorded();
-    reporter.runStarted(settings);
+    reporter.runStarted(opened.settings);
     try {
-      const ending = await this.#turn.run();
+      const ending = await this.#turn.run((finish) => this.#lastEdits(finish));
       // A cancel that comes once the answer is stored is too late.
       const hasAnswer = ending.do === 'finish' && ending.stoppedBecause === null;
       if (stopper.stop?.why === 'cancel' && !hasAnswer) throw stopper.stop.error;
@@ -86,6 +96,17 @@ class Run {
       await this.#fail(error);
       throw error;
     }
+  }
+
+  /** The edits that `#finish` would make, if they are all that it would write. They can then go with the answer. */
+  #lastEdits({ finishReason, stoppedBecause }: Finish): StateEdit[] | undefined {
+    const { opened, reporter } = this.#parts;
+    const { runId, schema } = opened;
+    // A document may still prove not to fit its schema, and the run has then failed.
+    if (stoppedBecause !== null || schema !== undefined) return undefined;
+    const edits = [completion(runId, finishReason, this.#turn.toolCalls)];
+    if (reporter.steps !== undefined) edits.push(lastSeqEdit(runId, reporter.steps.lastSeqOnceFinished));
+    return edits;
   }
 
   async #finish(ending: Ending): Promise<AgentResponse> {
@@ -107,7 +128,9 @@ class Run {
     const { finishReason, stoppedBecause } = ending;
     const document = stoppedBecause === null ? documentIn(conversation.entries.at(-1)!.message, schema) : undefined;
     const noted = stoppedBecause === null ? undefined : this.#noteEnd(null);
-    await Promise.all([session.completeRun(runId, finishReason, toolCalls), noted, this.#saveLastSeq()]);
+    if (!this.#writer.hasEndedRun) {
+      await Promise.all([session.completeRun(runId, finishReason, toolCalls), noted, this.#saveLastSeq()]);
+    }
     reporter.runFinished(finishReason, toolCalls);
     return { ...response, finishReason, pendingApprovals: [], stoppedBecause, ...document };
   }

@@ -22,6 +22,7 @@ export class Stopper {
   readonly #session: Session;
   readonly #turn: OpenedTurn;
   readonly #timeLimit: RunBudget | undefined;
+  readonly #followers: AbortController[] = [];
   readonly #cleanUps: (() => void)[] = [];
   #stop: Stop | undefined;
   #isReading = false;
@@ -51,7 +52,15 @@ export class Stopper {
 
   stopWith(stop: Stop): void {
     this.#stop ??= stop;
-    this.#controller.abort(this.#stop.error);
+    for (const controller of [this.#controller, ...this.#followers]) controller.abort(this.#stop.error);
+  }
+
+  /** For a call that may be given up on by itself. It is aborted too when the run stops. */
+  newController(): AbortController {
+    const controller = new AbortController();
+    if (this.#stop === undefined) this.#followers.push(controller);
+    else controller.abort(this.#stop.error);
+    return controller;
   }
 
   close(): void {

@@ -1,10 +1,12 @@
 // What a `send` reads and settles before it writes anything: the thread, the mode and the budget.
 import { RunBudget } from '../budget.js';
 import { HarnessError } from '../errors.js';
+import { dropReadAhead } from '../internal/held-locks.js';
 import type { LastRun, Protocol, StoredNotes, TurnOpening, TurnStart, TurnStatus } from '../internal/protocol.js';
 import { stringify, type JsonObject } from '../json.js';
 import { isOfEarlierTurn, type RunState } from '../session/run-state.js';
 import type { Session } from '../session/session.js';
+import type { TurnStartReads } from '../session/turn-reads.js';
 import { hasCallsThatMayRun } from '../thread/approvals.js';
 import { askRules } from '../thread/questions.js';
 import type { ThreadMessage } from '../thread/thread.js';
@@ -50,6 +52,13 @@ export interface FinishedTurn extends RunIdentity {
   answer: JsonObject;
 }
 
+/** What `openTurn` is likely to read first. Absent if something else happens under the lock before it. */
+export function firstReadsOf({ modes }: AgentSetup, request: TurnRequest): TurnStartReads | undefined {
+  if (request.onlyIf || request.decisions) return undefined;
+  // A stand-in for the registry need not have the method.
+  return { last: request.prompt === '' ? RESUME_READS_FIRST : modes.likelyKeepRecent?.() };
+}
+
 /** Null if the request is optional and the turn cannot go on. */
 export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise<OpenedTurn | FinishedTurn | null> {
   const { modes, protocol } = setup;
@@ -69,6 +78,7 @@ export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise
   const newTurnMode = isResume ? undefined : modes.resolve(chosenMode ?? undefined);
   const last = newTurnMode ? (newTurnMode.keepRecent ?? null) : RESUME_READS_FIRST;
   const conversation = await Conversation.read(session, protocol, { summary: derived.summary, last });
+  dropReadAhead();
   const earlier = await findRepeatedTurn(conversation, derived.prompt_digests, request);
   if (earlier === 'unfinished') return openTurn(setup, { ...request, prompt: '', attachments: [], keepsWaiting: true });
   if (earlier !== undefined) return finishedWith(earlier, request);

@@ -6,6 +6,7 @@ import { addon, type TurnReducer } from '../internal/addon.js';
 import { unwrap } from '../internal/outcome.js';
 import type { TurnEffect, TurnEvent, TurnFailure, TurnInput, TurnOutput } from '../internal/protocol.js';
 import { stringify, type JsonObject } from '../json.js';
+import type { StateEdit } from '../session/run-state.js';
 import type { Session } from '../session/session.js';
 import type { ThreadMessage } from '../thread/thread.js';
 import { askModel } from './ask-model.js';
@@ -18,10 +19,23 @@ import type { ToolPolicy } from './tools/policy.js';
 import { shortenedText } from './tools/result-text.js';
 import { readNotes, spendingOf, swapNotes } from './turn-notes.js';
 import type { OpenedTurn } from './turn-opening.js';
+import type { Append, TurnWriter } from './turn-writer.js';
 
 export type Ending = Extract<TurnEffect, { do: 'park' | 'finish' }>;
 
-type Work = Exclude<TurnEffect, { do: 'park' | 'finish' | 'fail' }>;
+export type Finish = Extract<TurnEffect, { do: 'finish' }>;
+
+type AppendEffect = Extract<TurnEffect, { do: 'append' }>;
+type Work = Exclude<TurnEffect, { do: 'append' | 'park' | 'finish' | 'fail' }>;
+
+/** Where to go back to if a deferred append is refused. */
+interface Checkpoint {
+  /** It has asked for the append, and has not been told that it was made. */
+  reducer: TurnReducer;
+  effect: AppendEffect;
+  /** What the model has answered or thrown since. */
+  answer?: Promise<TurnEvent>;
+}
 
 /** Everything that one run is made of. */
 export interface RunParts {
@@ -39,12 +53,17 @@ export interface RunParts {
 /** The part of a turn that one run performs, under the session's lock. */
 export class Turn {
   readonly #parts: RunParts;
-  readonly #reducer: TurnReducer;
+  readonly #writer: TurnWriter;
   readonly #calls: Calls;
-  #earlyWrite: Promise<TurnEvent> | undefined;
+  #reducer: TurnReducer;
+  #afterEarlyWrite: Promise<TurnEffect> | undefined;
+  #checkpoint: Checkpoint | undefined;
+  /** An answer from before the turn went back to its checkpoint. It is paid for, so the model is not asked again. */
+  #keptAnswer: Promise<TurnEvent> | undefined;
 
-  constructor(parts: RunParts) {
+  constructor(parts: RunParts, writer: TurnWriter) {
     this.#parts = parts;
+    this.#writer = writer;
     this.#calls = new Calls(parts);
     this.#reducer = new addon.TurnReducer(stringify({ ...parts.opened.start, isObserved: parts.reporter.wantsCalls }));
   }
@@ -60,19 +79,38 @@ export class Turn {
    */
   async writeEarly(): Promise<void> {
     if (!this.#parts.opened.startsAfresh) return;
-    this.#earlyWrite = this.#perform(this.#tell('began') as Work);
-    await Promise.allSettled([this.#earlyWrite]);
+    const writeFirst = async (): Promise<TurnEffect> => {
+      const effect = this.#tell('began');
+      if (effect.do !== 'append') return this.#tell(await this.#perform(effect as Work));
+      // Whoever hears that a run has started may ask another process about it, so it must be recorded by then.
+      return this.#append({ ...effect, mayDefer: effect.mayDefer && !this.#parts.reporter.wantsCalls });
+    };
+    this.#afterEarlyWrite = writeFirst();
+    await Promise.allSettled([this.#afterEarlyWrite]);
   }
 
-  async run(): Promise<Ending> {
+  /** `lastEdits` gives what may be written together with the answer. */
+  async run(lastEdits: (finish: Finish) => StateEdit[] | undefined): Promise<Ending> {
+    const writer = this.#writer;
     let effect: TurnEffect;
     try {
-      effect = this.#tell((await this.#earlyWrite) ?? 'began');
-      while (effect.do !== 'park' && effect.do !== 'finish' && effect.do !== 'fail') {
-        effect = this.#tell(await this.#perform(effect));
+      effect = (await this.#afterEarlyWrite) ?? this.#tell('began');
+      for (;;) {
+        if (effect.do === 'append') {
+          effect = await this.#append(effect);
+        } else if ((effect.do === 'openTools' || effect.do === 'askModel') && !writer.isRefused) {
+          effect = await this.#performBesideWrite(effect);
+        } else if (!(await writer.flush(effect.do === 'finish' ? lastEdits(effect) : undefined))) {
+          effect = await this.#goBack();
+        } else if (effect.do === 'park' || effect.do === 'finish' || effect.do === 'fail') {
+          break;
+        } else {
+          effect = this.#tell(await this.#perform(effect));
+        }
       }
     } catch (error) {
       // The store may be what failed, and its second error must not hide the first.
+      if (!(await writer.flush().catch(() => false))) this.#reducer = this.#checkpoint!.reducer;
       const last = this.#tell('threw');
       if (last.do === 'saveNotes') await this.#perform(last).catch(() => {});
       throw error;
@@ -82,12 +120,49 @@ export class Turn {
     return effect;
   }
 
+  /** Makes the append, defers it, or joins it to the one that has been deferred. */
+  async #append(effect: AppendEffect): Promise<TurnEffect> {
+    const writer = this.#writer;
+    const append = this.#appendOf(effect);
+    if (writer.hasDeferred && !writer.canJoin(append) && !(await writer.flush())) return this.#goBack();
+    if (!writer.hasDeferred) {
+      if (!effect.mayDefer || !writer.mayDefer) return this.#tell(await this.#appendNow(append));
+      this.#checkpoint = { reducer: this.#reducer.copy(), effect };
+    }
+    const entries = writer.defer(append);
+    if (!effect.mayDefer && !(await writer.flush())) return this.#goBack();
+    return this.#tell(writtenAs(entries));
+  }
+
+  /** These two effects need not wait for a deferred append. */
+  async #performBesideWrite(effect: Work): Promise<TurnEffect> {
+    if (!this.#writer.hasDeferred) return this.#tell(await this.#perform(effect));
+    const performed = this.#perform(effect);
+    const [outcome] = await Promise.allSettled([performed]);
+    const isAbandoned = outcome.status === 'fulfilled' && outcome.value === 'modelAbandoned';
+    if (effect.do === 'askModel' && !isAbandoned) this.#checkpoint!.answer = performed;
+
+    // A result must be stored even if the model then fails.
+    if (outcome.status === 'rejected' && !(await this.#writer.flush())) return this.#goBack();
+    return this.#tell(await performed);
+  }
+
+  /** The deferred append was refused, so it is made again as if it had never been deferred. */
+  async #goBack(): Promise<TurnEffect> {
+    const { reducer, effect, answer } = this.#checkpoint!;
+    this.#writer.takeBack();
+    this.#reducer = reducer;
+    this.#keptAnswer = answer;
+    return this.#tell(await this.#appendNow(this.#appendOf(effect)));
+  }
+
   #tell(event: TurnEvent): TurnEffect {
     const { ledger, budget } = this.#parts.opened.context;
     const { stop } = this.#parts.stopper;
     if (stop?.why === 'failure' && event !== 'threw') throw stop.error;
     const cancelReason = this.#cancelReason();
-    const exhaustion = ledger.exhaustion(budget);
+    // The ledger has counted a kept answer already.
+    const exhaustion = this.#keptAnswer ? null : ledger.exhaustion(budget);
     const input: TurnInput = {
       event,
       spent: spendingOf(ledger),
@@ -113,20 +188,6 @@ export class Turn {
     const { session } = this.#parts;
     const { conversation } = this.#parts.opened;
     switch (effect.do) {
-      case 'append': {
-        const added = await this.#append(effect);
-        if (added === null) return 'refused';
-        if (this.#parts.opened.hasIdempotencyKey && added[0]!.runId === null) {
-          throw HarnessError.storeRefused('an idempotencyKey needs the run_id column of harness_thread_messages');
-        }
-        return {
-          written: added.map((entry) => ({
-            position: entry.position,
-            runId: entry.runId,
-            recordedAt: entry.recordedAt,
-          })),
-        };
-      }
       case 'saveNotes':
         return (await swapNotes(session, effect.ifRevision, effect.notes)) ? { written: [] } : 'refused';
       case 'showStandIn':
@@ -139,28 +200,38 @@ export class Turn {
         return { recalled: await conversation.recall() };
       case 'openTools':
         return this.#calls.openTools();
-      case 'askModel':
-        return askModel(this.#parts, this.#calls);
+      case 'askModel': {
+        const kept = this.#keptAnswer;
+        this.#keptAnswer = undefined;
+        return kept ?? askModel(this.#parts, this.#calls, this.#writer);
+      }
       case 'runTools':
         return this.#calls.run(effect.calls);
     }
   }
 
+  #appendOf({ ifLast, rows, marked, parks }: AppendEffect): Append {
+    return { ifLast, rows, marked: marked || (parks && this.#parts.session.thread().isVisibleToPhp) };
+  }
+
+  async #appendNow(append: Append): Promise<TurnEvent> {
+    const added = await this.#appendWithinLimit(append);
+    if (added === null) return 'refused';
+    if (this.#parts.opened.hasIdempotencyKey && added[0]!.runId === null) {
+      throw HarnessError.storeRefused('an idempotencyKey needs the run_id column of harness_thread_messages');
+    }
+    return writtenAs(added);
+  }
+
   /** A tool that has run must get a result, so one that is too large for the store is recorded shortened. */
-  async #append(effect: Extract<TurnEffect, { do: 'append' }>): Promise<ThreadMessage[] | null> {
-    const { ifLast, rows } = effect;
-    const marked = effect.marked || (effect.parks && this.#parts.session.thread().isVisibleToPhp);
-    const { conversation, runId, continuesAfterSeq } = this.#parts.opened;
-    // Two workers may both continue a parked run under its id. Any other run's id is new.
-    const options = { marked, isSoleWriter: continuesAfterSeq === undefined };
+  async #appendWithinLimit(append: Append): Promise<ThreadMessage[] | null> {
     try {
-      return await conversation.append(ifLast, rows, runId, options);
+      return await this.#writer.append(append);
     } catch (error) {
       if (codeOf(error) !== 'limit_exceeded' || this.#calls.resultTexts.size === 0) throw error;
       const shorten = (_name: string, value: unknown): unknown =>
         typeof value === 'string' && this.#calls.resultTexts.has(value) ? shortenedText(value) : value;
-      const shortened = JSON.parse(stringify(rows), shorten) as JsonObject[];
-      return conversation.append(ifLast, shortened, runId, options);
+      return this.#writer.append({ ...append, rows: JSON.parse(stringify(append.rows), shorten) as JsonObject[] });
     }
   }
 
@@ -181,4 +252,8 @@ export class Turn {
         return HarnessError.turnConflict(key, 'its thread was cleared or truncated');
     }
   }
+}
+
+function writtenAs(entries: ThreadMessage[]): TurnEvent {
+  return { written: entries.map(({ position, runId, recordedAt }) => ({ position, runId, recordedAt })) };
 }

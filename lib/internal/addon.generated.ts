@@ -149,8 +149,22 @@ export declare class Store {
     locks?: Array<Lock> | undefined | null,
   ): CallId;
   isThreadOutsideDocument(text: string, json: string, address?: string | undefined | null): CallId;
-  /** Waits for the key's lock and leaves it in `lock`. */
-  acquire(lock: Lock, text: string, json: string, ttlSeconds: number, waitSeconds: number): CallId;
+  /** Waits for the key's lock and leaves it in `lock`. `reads` is a `ReadAhead`, as JSON. */
+  acquire(
+    lock: Lock,
+    text: string,
+    json: string,
+    ttlSeconds: number,
+    waitSeconds: number,
+    reads?: string | undefined | null,
+  ): CallId;
+  /** `write` is a `TurnWrite`, as JSON, and `key` is any of its keys. Its caller still calls `release` on `unlock`. */
+  writeTurn(
+    key: string,
+    write: string,
+    locks?: Array<Lock> | undefined | null,
+    unlock?: Lock | undefined | null,
+  ): CallId;
   release(lock: Lock): CallId;
   admin(request: string): CallId;
   nextChange(key: string, seen?: string | undefined | null): CallId;
@@ -173,6 +187,7 @@ export declare class Store {
 export declare class TurnReducer {
   constructor(start: string);
   handle(input: string): Outcome;
+  copy(): TurnReducer;
 }
 
 export declare function agentListKey(address: string): string;

@@ -15,10 +15,12 @@ import type {
   Operation,
   Page,
   Participant,
+  ReadAhead,
   ThreadAnswer,
   ThreadEntry,
   ThreadOperation,
 } from './protocol.js';
+import type { TurnCalls } from './turn-calls.js';
 
 export interface Capabilities {
   /** `list` works. */
@@ -53,6 +55,11 @@ export interface Engine {
   /** The same for two stores that are known to share their data and locks. */
   readonly identity: unknown;
   readonly capabilities: Capabilities;
+  /** Only a database or Redis has these, and only while they would skip none of the user's code. */
+  readonly turnCalls?: TurnCalls;
+
+  /** As the store's `withLock`, with these reads. Of use only where there are `turnCalls`. */
+  withLock?<T>(key: string, callback: () => Promise<T>, ttl: number, wait: number, reads: ReadAhead): Promise<T>;
 
   /** Runs a rule that writes nothing, without the key's lock. */
   read<const O extends Operation>(key: string, request: Request<O>): Promise<AnswerTo<O>>;

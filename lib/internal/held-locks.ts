@@ -5,6 +5,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Lock } from './addon.js';
 import { throwIfFailed } from './failure.js';
+import type { ReadAheadAnswers } from './read-ahead.js';
 
 /** A native store's lock, or a session's. */
 export interface HeldLock {
@@ -21,6 +22,7 @@ export class StoreLock implements HeldLock {
     readonly key: string,
     /** The identity of the store that has the lock. */
     readonly store: unknown,
+    public readAhead?: ReadAheadAnswers,
   ) {}
 }
 
@@ -66,7 +68,24 @@ export async function runInside<T>(
 
 /** Runs `callback`, and whatever it starts, as code that holds no lock. */
 export function outsideLocks<T>(callback: () => T): T {
-  return openCount === 0 ? callback() : context.run(NONE, callback);
+  return insideLocks(NONE, callback);
+}
+
+/** Runs `callback` as code that is inside these locks, which `enclosingLocks` gave earlier. */
+export function insideLocks<T>(locks: readonly HeldLock[], callback: () => T): T {
+  return openCount === 0 ? callback() : context.run(locks, callback);
+}
+
+/** What this native store has read together with a lock that the running code is inside. */
+export function readAheadOf(store: unknown): ReadAheadAnswers | undefined {
+  const hasAnswers = (lock: HeldLock): lock is StoreLock =>
+    lock instanceof StoreLock && lock.store === store && lock.readAhead !== undefined;
+  return enclosingLocks().find(hasAnswers)?.readAhead;
+}
+
+/** From here on, every read is made afresh. */
+export function dropReadAhead(): void {
+  for (const lock of enclosingLocks()) if (lock instanceof StoreLock) lock.readAhead = undefined;
 }
 
 /** Throws `session_lock_lost` if the running code is inside a session's lock that is known to be lost. */

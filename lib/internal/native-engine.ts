@@ -4,7 +4,7 @@ import { addon, type CallOptions, type Failure, type Lock, type Outcome, type St
 import { CompletionQueue } from './completion-queue.js';
 import type { Capabilities, Engine, Request, ThreadLocation } from './engine.js';
 import { errorFrom } from './failure.js';
-import { enclosingLocks, fencesFor, runInside, StoreLock, verifySessionLocks } from './held-locks.js';
+import { enclosingLocks, fencesFor, readAheadOf, runInside, StoreLock, verifySessionLocks } from './held-locks.js';
 import { NativeQueues } from './native-queues.js';
 import { addItems, unwrap } from './outcome.js';
 import type {
@@ -19,6 +19,7 @@ import type {
   Operation,
   Page,
   Participant,
+  ReadAhead,
   SessionPage,
   SessionPageRequest,
   ThreadAnswer,
@@ -26,6 +27,7 @@ import type {
   ThreadOperation,
 } from './protocol.js';
 import { LOCK_TTL_SECONDS, LOCK_WAIT_SECONDS } from './store-arguments.js';
+import { TurnCalls } from './turn-calls.js';
 
 const SERVER = {
   canList: true,
@@ -64,6 +66,7 @@ function wellFormed(_name: string, value: unknown): unknown {
 export class NativeEngine implements Engine {
   readonly identity: string;
   readonly capabilities: Capabilities;
+  readonly turnCalls?: TurnCalls;
   readonly #store: Store;
   readonly #completions: CompletionQueue;
   /** The probes in flight that use this store's connections. */
@@ -79,12 +82,14 @@ export class NativeEngine implements Engine {
     this.#store = opened;
     this.#completions = new CompletionQueue(opened);
     this.#queueFile = queueFile;
+    if (kind !== 'files') this.turnCalls = new TurnCalls(opened, this.#completions, this.identity);
   }
 
   // The methods of a `SessionStore`.
 
   async get(key: string): Promise<JsonObject | null> {
-    return unwrap(await this.#read(key, GET), key);
+    const early = readAheadOf(this.identity)?.takeValue(key);
+    return early ? early[0] : unwrap(await this.#read(key, GET), key);
   }
 
   /** `payload` is JSON text. */
@@ -98,15 +103,26 @@ export class NativeEngine implements Engine {
     unwrap(await this.#completions.outcomeOf(callId), key);
   }
 
-  async withLock<T>(key: string, callback: () => T | Promise<T>, ttlSeconds: number, waitSeconds: number): Promise<T> {
+  async withLock<T>(
+    key: string,
+    callback: () => T | Promise<T>,
+    ttlSeconds: number,
+    waitSeconds: number,
+    reads?: ReadAhead,
+  ): Promise<T> {
     const lock = new addon.Lock();
     locksInUse.add(lock);
     try {
-      const callId = this.#store.acquire(lock, key, JSON.stringify(key), ttlSeconds, waitSeconds);
-      unwrap(await this.#completions.outcomeOf(callId), key);
+      let answers;
+      if (reads && this.turnCalls) {
+        answers = await this.turnCalls.acquire(lock, { key, ttlSeconds, waitSeconds }, reads);
+      } else {
+        const callId = this.#store.acquire(lock, key, JSON.stringify(key), ttlSeconds, waitSeconds);
+        unwrap(await this.#completions.outcomeOf(callId), key);
+      }
       let value: T;
       try {
-        value = await runInside(enclosingLocks(), new StoreLock(lock, key, this.identity), callback);
+        value = await runInside(enclosingLocks(), new StoreLock(lock, key, this.identity, answers), callback);
       } catch (error) {
         // The release can fail too, if the lock was lost. The callback's own failure says more, so it is the one thrown.
         await this.#completions.outcomeOf(this.#store.release(lock));
@@ -167,6 +183,8 @@ export class NativeEngine implements Engine {
   }
 
   async getChecked(key: string): Promise<JsonObject | null> {
+    const early = readAheadOf(this.identity)?.takeValue(key);
+    if (early) return early[0];
     const stored = await this.get(key);
     if (stored === null) await this.check(key);
     return stored;
@@ -175,6 +193,8 @@ export class NativeEngine implements Engine {
   /** A long thread's pages are parsed while the next ones are being read. Its answer is then null. */
   async readThread(thread: ThreadLocation, page: Page): Promise<ThreadEntry[]> {
     const { key } = thread;
+    const early = readAheadOf(this.identity)?.takeThread(key, page);
+    if (early) return early;
     const operation = stringify({ thread: { messages: page } } satisfies Operation);
     const streamed: ThreadEntry[] = [];
     const callId = this.#store.run(key, JSON.stringify(key), operation, { ...this.#addressOf(thread), streams: true });

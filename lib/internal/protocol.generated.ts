@@ -316,6 +316,17 @@ export type QueueRequest =
   | { import: { queue: string; jobs: Array<ExportedJob>; overwrite: boolean } }
   | { removeGroup: { group: string; dryRun: boolean } };
 
+/**
+ * What to read directly after a lock is taken.
+ */
+export type ReadAhead = {
+  /**
+   * Keys to `get`. They are read before the thread.
+   */
+  values: Array<string>;
+  thread?: ThreadReadAhead | null;
+};
+
 export type Refusal =
   | 'denied'
   | 'unanswered'
@@ -504,15 +515,29 @@ export type ThreadOperation =
         ifLast?: string | null;
         marked?: boolean | null;
         /**
-         * No other worker records these messages under this run id, so a row that has both is this one's.
+         * The caller has gone ahead on the ids that it expects. So this is also refused unless the first message
+         * gets this position, and the thread keeps run ids.
          */
-        isSoleWriter?: boolean | null;
+        ifPosition?: number | null;
       };
     }
   | { import: { entries: readonly JsonObject[]; ifLast?: string | null } }
   | 'clear'
   | { truncate: ThreadCut }
   | { noteStart: { result: JsonObject; ifLast: string } };
+
+export type ThreadReadAhead = {
+  key: string;
+  address?: Address | null;
+  /**
+   * How many of the newest entries to read. Without it, all are read.
+   */
+  last?: number | null;
+  /**
+   * Nothing is read if this key has a value, which may say that most of the thread is not wanted.
+   */
+  unlessStored?: string | null;
+};
 
 /**
  * What only a thread's rows say. A key has a digest of the type, and does not show where the id ends.
@@ -551,6 +576,15 @@ export type Truncation = {
   ifRevision: number;
 };
 
+export type TurnAppend = {
+  key: string;
+  address?: Address | null;
+  /**
+   * A `record` with a run id and an `ifLast`.
+   */
+  operation: Operation;
+};
+
 /**
  * Null is no limit.
  */
@@ -572,6 +606,12 @@ export type TurnEffect =
        * shows whether the thread keeps marks.
        */
       parks: boolean;
+      /**
+       * The driver may answer `Written` ahead of the write, with the stamps that it expects. It must then make the
+       * write before any effect but `OpenTools`, `AskModel` or another append, and if that is refused, go back to
+       * a copy of the reducer as it is now.
+       */
+      mayDefer: boolean;
     }
   | { do: 'saveNotes'; ifRevision: number; notes: JsonObject }
   | { do: 'showStandIn'; ifLast: string; result: JsonObject }
@@ -730,6 +770,8 @@ export type TurnStart = {
   isObserved: boolean;
 };
 
+export type TurnStateEdits = { key: string; operations: Operation[]; ttlSeconds?: number | null };
+
 export type TurnStatus =
   | { state: 'finished' }
   | { state: 'waiting'; approvals: Array<WaitingCall> }
@@ -756,6 +798,14 @@ export type TurnTerms = {
    */
   schema?: string | null;
 };
+
+/**
+ * An append to a session's thread and edits of its state, of which all or none are made.
+ *
+ * If the request gets no answer, the store looks for what it wrote. So the caller must be the only worker who
+ * could write the same: the messages have a run id of its own, and the edits begin or end that run.
+ */
+export type TurnWrite = { append?: TurnAppend | null; state?: TurnStateEdits | null };
 
 /**
  * One message of the view.

@@ -1,4 +1,6 @@
 // The record of a session's last run, which is part of its ephemeral state.
+import * as check from '../internal/arguments.js';
+import type { SessionOperation } from '../internal/protocol.js';
 import type { JsonObject } from '../json.js';
 import type { ThreadMessage } from '../thread/thread.js';
 
@@ -11,6 +13,34 @@ export interface RunState extends JsonObject {
   started_at?: string;
   /** The `seq` of its last step, if its steps were streamed or emitted. */
   last_seq?: number;
+}
+
+/** The edits that answer with the whole merged state. @internal */
+export type StateEdit = Extract<
+  SessionOperation,
+  { set: unknown } | { beginRun: unknown } | { finishRun: unknown } | { amendRun: unknown }
+>;
+
+/** @internal */
+export function beginning(id: string, mode: string, provider: string, model: string): StateEdit {
+  const run = { id, status: 'running', mode, provider, model };
+  for (const [name, value] of Object.entries(run)) check.text(name, value);
+  return { beginRun: { run } };
+}
+
+/** @internal */
+export function completion(id: string, finishReason: string, toolCalls: readonly string[]): StateEdit {
+  const details = {
+    finish_reason: check.text('finishReason', finishReason),
+    tool_calls: check.list('toolCalls', toolCalls, check.text),
+  };
+  return { finishRun: { id: check.text('id', id), status: 'completed', details } };
+}
+
+/** @internal */
+export function lastSeqEdit(id: string, seq: number): StateEdit {
+  const details = { last_seq: check.wholeNumber('seq', seq) };
+  return { amendRun: { id: check.text('id', id), details } };
 }
 
 /** Whether a JavaScript runtime began the run. PHP's ids have the same prefix, but it ends a time with an offset. @internal */

@@ -5,9 +5,11 @@
 // guests take turns in a queue of their own, and the store's lock lasts until all of them have left.
 import { lockRank } from '../address-index/lock-rank.js';
 import { HarnessError } from '../errors.js';
+import type { Lock } from '../internal/addon.js';
 import { engineOf } from '../internal/engine-of.js';
 import { enclosingLocks, runInside, SessionLock, StoreLock } from '../internal/held-locks.js';
 import { KeyedMutex } from '../internal/mutex.js';
+import type { ReadAhead } from '../internal/protocol.js';
 import { isDurable, type SessionStore } from '../session-store.js';
 
 export interface LockRequest {
@@ -24,6 +26,8 @@ export interface LockRequest {
   kind: 'lock' | 'turn' | 'stream' | 'delegation';
   ttlSeconds: number;
   waitSeconds: number;
+  /** What the holder will read first from this store, which may then be read together with the lock. */
+  readsFrom?: (store: SessionStore) => ReadAhead;
 }
 
 type Slots = Pick<LockRequest, 'ephemeral' | 'durable' | 'isIndexed'>;
@@ -36,6 +40,7 @@ class Hold extends SessionLock {
   constructor(
     readonly request: LockRequest,
     storeLocks: readonly StoreLock[],
+    readonly isGuest: boolean,
   ) {
     super(storeLocks, [engineOf(request.ephemeral).identity, engineOf(request.durable).identity]);
   }
@@ -67,7 +72,7 @@ export function withSessionLock<T>(request: LockRequest, callback: () => T | Pro
       const taken = enclosingLocks()
         .filter((lock) => lock instanceof StoreLock)
         .filter((lock) => lock.key === request.key && !outer.includes(lock));
-      const hold = new Hold(request, host?.storeLocks ?? taken);
+      const hold = new Hold(request, host?.storeLocks ?? taken, host !== undefined);
       const outcome = runInside([...outer, ...taken], hold, callback);
       await Promise.allSettled([outcome]);
       if (hold.guests.size > 0) {
@@ -79,6 +84,30 @@ export function withSessionLock<T>(request: LockRequest, callback: () => T | Pro
     };
     (host ? enterAsGuest(host, request, whileHeld) : lockStores(request, whileHeld)).then(resolve, reject);
   });
+}
+
+/**
+ * Makes a turn's last write, which gives null if it has done nothing. It is given the session's lock to release, if
+ * that is one lock in this store and nothing else is inside it. The running code is then outside the lock.
+ */
+export async function withUnlock<T>(
+  store: unknown,
+  write: (lock: Lock | undefined) => Promise<T | null>,
+): Promise<T | null> {
+  const hold = enclosingLocks().at(-1);
+  const isAlone = hold instanceof Hold && !hold.isGuest && hold.guests.size === 0 && hold.storeLocks.length === 1;
+  const storeLock = isAlone ? hold.storeLocks[0]! : undefined;
+  if (storeLock === undefined || storeLock.store !== store) return write(undefined);
+
+  const sent = write(storeLock.handle);
+  hold!.isOpen = storeLock.isOpen = false;
+  let written: T | null = null;
+  try {
+    written = await sent;
+    return written;
+  } finally {
+    if (written === null) hold!.isOpen = storeLock.isOpen = true;
+  }
 }
 
 /** Whether anyone has the session's lock, the running code included. */
@@ -110,13 +139,18 @@ function enterAsGuest<T>(host: Hold, { key, waitSeconds }: LockRequest, whileHel
 }
 
 async function lockStores<T>(request: LockRequest, whileHeld: () => Promise<T>): Promise<T> {
-  const { key, kind, ttlSeconds, waitSeconds } = request;
+  const { key, kind, ttlSeconds, waitSeconds, readsFrom } = request;
   const ttlOn = (store: SessionStore): number =>
     kind !== 'lock' && engineOf(store).capabilities.renewsLocks
       ? Math.min(ttlSeconds, RENEWED_TURN_TTL_SECONDS)
       : ttlSeconds;
+  const takeLastLock = (store: SessionStore, callback: () => Promise<T>, wait: number): Promise<T> => {
+    const engine = engineOf(store);
+    if (!readsFrom || !engine.turnCalls) return store.withLock(key, callback, ttlOn(store), wait);
+    return engine.withLock!(key, callback, ttlOn(store), wait, readsFrom(store));
+  };
   const [first, second] = storesToLock(request);
-  if (second === undefined) return first.withLock(key, whileHeld, ttlOn(first), waitSeconds);
+  if (second === undefined) return takeLastLock(first, whileHeld, waitSeconds);
 
   const giveUpAt = performance.now() + waitSeconds * 1000;
   const lockSecond = async (): Promise<T> => {
@@ -126,7 +160,7 @@ async function lockStores<T>(request: LockRequest, whileHeld: () => Promise<T>):
       return whileHeld();
     };
     try {
-      return await second.withLock(key, enter, ttlOn(second), Math.max(0, giveUpAt - performance.now()) / 1000);
+      return await takeLastLock(second, enter, Math.max(0, giveUpAt - performance.now()) / 1000);
     } catch (error) {
       const timedOut = !entered && error instanceof HarnessError && error.code === 'session_locked';
       throw timedOut ? HarnessError.sessionLocked(key, waitSeconds) : error;
@@ -150,6 +184,6 @@ function storesToLock({ ephemeral, durable, isIndexed }: Slots): [SessionStore] 
   return isUsersCache && !engineOf(durable).capabilities.mayBackUsersCache ? [ephemeral, durable] : [ephemeral];
 }
 
-function isSameStore(one: SessionStore, other: SessionStore): boolean {
+export function isSameStore(one: SessionStore, other: SessionStore): boolean {
   return engineOf(one).identity === engineOf(other).identity;
 }

@@ -14,16 +14,19 @@ import type { SessionStore } from '../session-store.js';
 import { StoreTaskSource, type StoreTaskSourceOptions } from '../tasks/store-task-source.js';
 import { pendingApprovalsIn, turnStanding, type PendingApproval } from '../thread/approvals.js';
 import { isAnyCancelled, type ReadCancels } from '../thread/cancels.js';
+import { afterDeferredWrite } from '../thread/deferred-writes.js';
 import { Thread } from '../thread/thread.js';
 import { IndexedOwnership, resourcesOf } from './indexed-ownership.js';
 import { runsToCancel, type CancelOutcome } from './cancel.js';
 import { OwnedStore } from './owned-store.js';
 import { ownershipOf, UNOWNED, type Ownership } from './ownership.js';
 import { checkActor, checkParticipant, ParticipantRef, type Participant } from './participant.js';
-import type { RunState } from './run-state.js';
+import { beginning, completion, lastSeqEdit, type RunState, type StateEdit } from './run-state.js';
 import { addressOf, publicAddress, type SessionAddress } from './session-address.js';
 import { isSessionLocked, withSessionLock, type LockRequest } from './session-lock.js';
 import { statusOf, type SessionStatus, type Latest } from './status.js';
+import { readsOfTurnStart, type TurnStartReads } from './turn-reads.js';
+import { TurnWrites, type SessionParts } from './turn-writes.js';
 
 export type { Participant };
 
@@ -45,12 +48,6 @@ export interface SessionOptions {
   /** Has no effect. */
   runtime?: AgentRuntime;
 }
-
-/** The edits that answer with the whole merged state. */
-type StateEdit = Extract<
-  SessionOperation,
-  { set: unknown } | { beginRun: unknown } | { finishRun: unknown } | { amendRun: unknown }
->;
 
 /** One participant's conversation in one scope. It is only a handle, so open a new one for each request. */
 export class Session {
@@ -128,6 +125,10 @@ export class Session {
 
   /** Read once for this handle, then refreshed by its writes and by `lock`. */
   async state(): Promise<JsonObject> {
+    return this.#afterDeferredWrite(() => this.#readState());
+  }
+
+  async #readState(): Promise<JsonObject> {
     if (this.#state !== null) return this.#state;
     const stored = await this.#ownership.run('reads', () => this.#ephemeral.get(this.keyOfPart('ephemeral')));
     // A write that finished meanwhile is newer than this read.
@@ -164,7 +165,8 @@ export class Session {
     const key = this.keyOfPart('ephemeral');
     verifySessionLocks();
     // Locked, or an edit in flight could write the old fields back.
-    await this.#ownership.run('uses', () => this.#ephemeral.withLock(key, () => this.#ephemeral.forget(key)));
+    const forget = (): Promise<void> => this.#ephemeral.withLock(key, () => this.#ephemeral.forget(key));
+    await this.#afterDeferredWrite(() => this.#ownership.run('uses', forget));
     this.#state = null;
     return this;
   }
@@ -235,7 +237,7 @@ export class Session {
       ]);
       return { last, run: isJsonObject(state?.run) ? state.run : undefined };
     };
-    return statusOf(await readLatest(), {
+    return statusOf(await this.#afterDeferredWrite(readLatest), {
       readLatest,
       readStanding: async () => turnStanding(this.thread(), await durable.getChecked(this.keyOfPart('turn'))),
       readCancels: this.readCancels,
@@ -275,18 +277,12 @@ export class Session {
   }
 
   async beginRun(id: string, mode: string, provider: string, model: string): Promise<this> {
-    const run = { id, status: 'running', mode, provider, model };
-    for (const [name, value] of Object.entries(run)) check.text(name, value);
-    return this.#editState({ beginRun: { run } });
+    return this.#editState(beginning(id, mode, provider, model));
   }
 
   /** Does nothing if another run has begun since. `toolCalls` are names, never arguments. */
   async completeRun(id: string, finishReason: string, toolCalls: readonly string[] = []): Promise<this> {
-    const details = {
-      finish_reason: check.text('finishReason', finishReason),
-      tool_calls: check.list('toolCalls', toolCalls, check.text),
-    };
-    return this.#editState({ finishRun: { id: check.text('id', id), status: 'completed', details } });
+    return this.#editState(completion(id, finishReason, toolCalls));
   }
 
   /** Does nothing if another run has begun since. */
@@ -297,8 +293,7 @@ export class Session {
 
   /** Stores the `seq` of the run's last step as its `last_seq`. Does nothing if another run has begun since. */
   async rememberStepSeq(id: string, seq: number): Promise<this> {
-    const details = { last_seq: check.wholeNumber('seq', seq) };
-    return this.#editState({ amendRun: { id: check.text('id', id), details } });
+    return this.#editState(lastSeqEdit(id, seq));
   }
 
   /** Runs `callback` on fresh state, excluding every process that shares this session. */
@@ -316,16 +311,37 @@ export class Session {
     callback: (session: this) => T | Promise<T>,
     ttlSeconds: number,
     waitSeconds: number,
+    turnStart?: TurnStartReads,
   ): Promise<T> {
     const key = this.key();
     checkLock(key, callback, ttlSeconds, waitSeconds);
-    const request = { key, ...this.#slots, kind, ttlSeconds, waitSeconds };
+    const readsFrom = turnStart && ((store: SessionStore) => readsOfTurnStart(this.#parts, store, turnStart));
+    const request = { key, ...this.#slots, kind, ttlSeconds, waitSeconds, readsFrom };
     const whileHeld = (): T | Promise<T> => {
       this.#state = null;
       return this.#ownership.whileLocked(() => callback(this));
     };
     // A second owner is refused before it waits for the lock, so that it never holds up the first.
     return this.#ownership.run('uses', () => withSessionLock(request, whileHeld));
+  }
+
+  /** Absent if the store has no such writes, or if they would skip a method of a subclass, or a spy. @internal */
+  turnWrites(): TurnWrites | undefined {
+    const calls = engineOf(this.#durable).turnCalls;
+    if (calls === undefined || BYPASSED.some(([name, method]) => this[name] !== method)) return undefined;
+    return new TurnWrites(this.#parts, calls);
+  }
+
+  get #parts(): SessionParts {
+    return {
+      ephemeral: this.#ephemeral,
+      durable: this.#durable,
+      ownership: this.#ownership,
+      address: this.#address,
+      ttlSeconds: this.#ttlSeconds,
+      keyOf: (part) => this.keyOfPart(part),
+      setState: (state) => (this.#state = state),
+    };
   }
 
   get #slots(): Pick<LockRequest, 'ephemeral' | 'durable' | 'isIndexed'> {
@@ -356,6 +372,10 @@ export class Session {
     return this.#owned;
   }
 
+  #afterDeferredWrite<T>(work: () => Promise<T>): Promise<T> {
+    return afterDeferredWrite(this.#durable, this.keyOfPart('thread'), work);
+  }
+
   async #setting(name: string): Promise<string | null> {
     const value = (await this.state())[name];
     return typeof value === 'string' ? value : null;
@@ -368,7 +388,7 @@ export class Session {
   async #editState(session: StateEdit): Promise<this> {
     const edit = (): Promise<JsonObject> =>
       engineOf(this.#ephemeral).edit(this.keyOfPart('ephemeral'), { session }, this.#ttlSeconds);
-    this.#state = await this.#ownership.editState(edit);
+    this.#state = await this.#afterDeferredWrite(() => this.#ownership.editState(edit));
     return this;
   }
 
@@ -377,3 +397,8 @@ export class Session {
     return this;
   }
 }
+
+/** The methods that `TurnWrites` does the work of. They are copied now, so that a spy on the prototype differs. */
+const BYPASSED = (['thread', 'beginRun', 'completeRun', 'rememberStepSeq'] as const).map(
+  (name) => [name, Session.prototype[name]] as const,
+);

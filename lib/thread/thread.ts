@@ -2,12 +2,13 @@ import { HarnessError } from '../errors.js';
 import * as check from '../internal/arguments.js';
 import * as wiring from '../internal/wiring.js';
 import { engineOf } from '../internal/engine-of.js';
-import type { ThreadLocation } from '../internal/engine.js';
+import type { Engine, ThreadLocation } from '../internal/engine.js';
 import { holderOf, partKey } from '../internal/keys.js';
-import type { Address, ThreadCut, ThreadEntry } from '../internal/protocol.js';
-import type { JsonObject } from '../json.js';
+import type { Address, Appended, ThreadAnswer, ThreadCut, ThreadEntry, ThreadOperation } from '../internal/protocol.js';
+import { stringify, type JsonObject } from '../json.js';
 import type { SessionStore } from '../session-store.js';
 import { withBytesAsBase64 } from './bytes.js';
+import { afterDeferredWrite, deferringTurnOn } from './deferred-writes.js';
 import { askOfTail, askRules } from './questions.js';
 import { endsAt, forgetDerived, readDerived, storeDerived, type Derived } from './derived.js';
 
@@ -55,6 +56,22 @@ export function messageIn(entry: ThreadEntry): ThreadMessage {
   };
 }
 
+/** The entries of messages that were appended together. @internal */
+export function entriesFrom(
+  first: Appended,
+  messages: readonly JsonObject[],
+  runId: string | null,
+  marked: boolean,
+): ThreadMessage[] {
+  return messages.map((message, index) => ({
+    position: first.position + index,
+    message,
+    runId: first.keepsRunId ? runId : null,
+    recordedAt: first.recordedAt,
+    ...(marked ? MARKED : undefined),
+  }));
+}
+
 /** `removed` are the thread's entries after `lastKept`, of which there is at least one. @internal */
 export function cutAfter(lastKept: ThreadMessage | undefined, removed: readonly ThreadMessage[]): ThreadCut {
   const cut = { ifLast: entryId(removed.at(-1)!), after: lastKept?.position ?? 0, count: removed.length };
@@ -95,7 +112,7 @@ export class Thread {
 
   /** Whether the thread has been started. Writes nothing, and takes no lock. */
   async exists(): Promise<boolean> {
-    return engineOf(this.#store).hasThread(this.#location);
+    return this.#read((engine) => engine.hasThread(this.#location));
   }
 
   /** Oldest first. Takes no lock. */
@@ -103,11 +120,11 @@ export class Thread {
     check.knownOptions('page', page, ['after', 'last', 'limit']);
     for (const [name, value] of Object.entries(page)) if (value !== undefined) check.wholeNumber(name, value);
 
-    return (await engineOf(this.#store).readThread(this.#location, page)).map(messageIn);
+    return (await this.#read((engine) => engine.readThread(this.#location, page))).map(messageIn);
   }
 
   async count(): Promise<number> {
-    return engineOf(this.#store).countThread(this.#location);
+    return this.#read((engine) => engine.countThread(this.#location));
   }
 
   /** Appends the messages together, and returns them with their positions. */
@@ -120,26 +137,18 @@ export class Thread {
     ifLast: string | null,
     messages: readonly JsonObject[],
     runId: string | null,
-    { marked = false, isSoleWriter = false } = {},
+    { marked = false } = {},
   ): Promise<ThreadMessage[] | null> {
     const record = {
       ifLast,
       marked,
-      isSoleWriter,
       messages: check.list('messages', messages, (name, message) => check.object(name, withBytesAsBase64(message))),
       runId: check.textOrNull('runId', runId),
     };
     if (record.messages.length === 0) return [];
 
-    const first = await engineOf(this.#store).editThread(this.#location, { record });
-    if (first === null) return null;
-    return record.messages.map((message, index) => ({
-      position: first.position + index,
-      message,
-      runId: first.keepsRunId ? runId : null,
-      recordedAt: first.recordedAt,
-      ...(marked ? MARKED : undefined),
-    }));
+    const first = await this.#edit({ record });
+    return first && entriesFrom(first, record.messages, runId, marked);
   }
 
   /** Whether the messages are rows that a PHP app on the same database would find. @internal */
@@ -158,7 +167,7 @@ export class Thread {
 
   /** Removes every message; positions restart at 1. */
   async clear(): Promise<void> {
-    await engineOf(this.#store).editThread(this.#location, 'clear');
+    await this.#edit('clear');
     await forgetDerived(this.#store, this.#session, 0);
   }
 
@@ -208,6 +217,21 @@ export class Thread {
     return entry?.position === position ? entry : undefined;
   }
 
+  #read<T>(read: (engine: Engine) => Promise<T>): Promise<T> {
+    return afterDeferredWrite(this.#store, this.#location.key, () => read(engineOf(this.#store)));
+  }
+
+  #edit<const O extends ThreadOperation>(operation: O): Promise<ThreadAnswer<O>> {
+    const edit = (asCalled: O): Promise<ThreadAnswer<O>> => engineOf(this.#store).editThread(this.#location, asCalled);
+    const turn = deferringTurnOn(this.#store, this.#location.key);
+    turn?.stopDeferring();
+    const written = turn?.catchUp();
+    if (written === undefined) return edit(operation);
+    // What is stored is the value at the time of the call.
+    const copy = JSON.parse(stringify(operation)) as O;
+    return written.then(() => edit(copy));
+  }
+
   get #session(): string | null {
     if (this.#givenSession !== undefined) return this.#givenSession;
     const holder = holderOf(this.#location.key);
@@ -230,6 +254,6 @@ export class Thread {
       if (!isSwapped) return false;
     }
     const truncate = { ...cutAfter(entries.at(-count - 1), entries.slice(-count)), after };
-    return engine.editThread(this.#location, { truncate });
+    return this.#edit({ truncate });
   }
 }

@@ -64,6 +64,12 @@ impl TurnReducer {
     pub fn handle(&mut self, input: String) -> Outcome {
         outcome(self.0.as_mut().map_err(|error| error.clone()).and_then(|reducer| reducer.handle_json(&input)))
     }
+
+    #[napi(catch_unwind)]
+    #[must_use]
+    pub fn copy(&self) -> Self {
+        Self(self.0.clone())
+    }
 }
 
 /// A tool's JSON Schema, compiled once. A schema that cannot be used is reported by `problems`.

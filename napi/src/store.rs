@@ -109,19 +109,51 @@ impl Store {
         })
     }
 
-    /// Waits for the key's lock and leaves it in `lock`.
+    /// Waits for the key's lock and leaves it in `lock`. `reads` is a `ReadAhead`, as JSON.
     #[napi(catch_unwind)]
-    pub fn acquire(&self, lock: &Lock, text: String, json: String, ttl_seconds: f64, wait_seconds: f64) -> CallId {
+    pub fn acquire(
+        &self,
+        lock: &Lock,
+        text: String,
+        json: String,
+        ttl_seconds: f64,
+        wait_seconds: f64,
+        reads: Option<String>,
+    ) -> CallId {
         let slot = Arc::downgrade(&lock.0);
-        self.call(|reply| {
-            let keep = move |hold| {
-                if let Some(slot) = slot.upgrade() {
-                    *slot.lock() = Some(hold);
-                }
-            };
-            let options = LockOptions { ttl_seconds, wait_seconds };
-            self.core.lock(Key { text, json }, options, Box::new(move |hold| answering_null(reply)(hold.map(keep))));
+        let keep = move |hold| {
+            if let Some(slot) = slot.upgrade() {
+                *slot.lock() = Some(hold);
+            }
+        };
+        let (key, options) = (Key { text, json }, LockOptions { ttl_seconds, wait_seconds });
+        let Some(reads) = reads else {
+            return self.call(|reply| {
+                self.core.lock(key, options, Box::new(move |hold| answering_null(reply)(hold.map(keep))))
+            });
+        };
+        let pending = self.completions.open_call();
+        let outlet = pending.outlet();
+        let keep_and_answer = move |(hold, answer)| {
+            keep(hold);
+            answer
+        };
+        pending.start(|reply| {
+            self.core.lock_and_read(
+                key,
+                options,
+                reads,
+                outlet,
+                Box::new(move |found| reply(found.map(keep_and_answer))),
+            );
         })
+    }
+
+    /// `write` is a `TurnWrite`, as JSON, and `key` is any of its keys. Its caller still calls `release` on `unlock`.
+    #[napi(catch_unwind)]
+    pub fn write_turn(&self, key: String, write: String, locks: Option<Vec<&Lock>>, unlock: Option<&Lock>) -> CallId {
+        let fences = fences(&key, locks);
+        self.call(|reply| self.core.write_turn(write, fences, unlock.and_then(Lock::handle), reply))
     }
 
     #[napi(catch_unwind)]

@@ -18,6 +18,7 @@ pub mod session_page;
 #[cfg(feature = "servers")]
 pub mod sql;
 pub mod store;
+pub mod turn_requests;
 mod watch;
 
 pub use runtime::Reply;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::admin::AdminRequest;
-use super::locking::handle::{Fences, Lock, LockOptions};
+use super::locking::handle::{Fences, Lock, LockHandle, LockOptions};
 use super::runtime::Reply;
 use crate::key::Address;
 use crate::rules::{Answer, Operation, Outlet, Request};
@@ -48,6 +48,9 @@ pub enum LogRequest {
     Clear,
 }
 
+/// A lock, and the answer to a `ReadAhead`, which is null if the store declined it.
+pub type LockAndAnswer = (Box<dyn Lock>, Answer);
+
 pub trait Store: Send + Sync {
     fn put(&self, key: Key, payload: String, ttl_seconds: Option<f64>, fences: Fences, reply: Reply<()>);
 
@@ -60,6 +63,23 @@ pub trait Store: Send + Sync {
     fn is_thread_outside_document(&self, key: Key, address: Option<Address>, reply: Reply<bool>);
 
     fn lock(&self, key: Key, options: LockOptions, reply: Reply<Box<dyn Lock>>);
+
+    /// As `lock`, with a `ReadAhead` given as JSON. A long thread's pages go to `outlet`.
+    fn lock_and_read(
+        &self,
+        key: Key,
+        options: LockOptions,
+        _reads: String,
+        _outlet: Arc<Outlet>,
+        reply: Reply<LockAndAnswer>,
+    ) {
+        self.lock(key, options, Box::new(|lock| reply(lock.map(|lock| (lock, Answer::null())))));
+    }
+
+    /// Makes a `TurnWrite`, given as JSON, and with it releases `unlock`. Answers null if it has done nothing.
+    fn write_turn(&self, _write: String, _fences: Fences, _unlock: Option<LockHandle>, reply: Reply<Answer>) {
+        reply(Ok(Answer::null()));
+    }
 
     fn admin(&self, request: AdminRequest, reply: Reply<Answer>);
 

@@ -2,7 +2,7 @@
 import { PrismHarness } from 'prism-harness-native';
 import { expect, test } from 'vitest';
 import { freshDatabase, NETWORK_KINDS, openStore } from '../../support/servers.mjs';
-import { farFrom, proxyTo } from '../../support/proxy.mjs';
+import { proxyTo } from '../../support/proxy.mjs';
 import { said, sessionOn, twoToolRuntime } from '../../support/server-sessions.mjs';
 
 const ROUND_TRIPS = {
@@ -84,16 +84,14 @@ test.each(NETWORK_KINDS)('the round trips that a named agent adds on %s', async 
   expect(added).toEqual({ messages: 0, add: 1, claim: 0, threeWritesInLock: 1 });
 });
 
-const WAITS_OF_A_TURN = { postgres: 11, mariadb: 24, redis: 21 };
-
-test.each(NETWORK_KINDS)('the round trips that a turn waits for on %s', async (kind) => {
-  const proxy = await proxyTo(await farFrom(await freshDatabase(kind), 2));
+test.each(NETWORK_KINDS)('a turn of three model calls and two tools takes four round trips on %s', async (kind) => {
+  const proxy = await proxyTo(await freshDatabase(kind));
   const [session, runtime] = [sessionOn(openStore(proxy.database)), twoToolRuntime()];
   let fewest = Infinity;
-  for (let run = 0; run < 8; run += 1) {
-    const before = proxy.waits;
+  for (let run = 0; run < RUNS; run += 1) {
+    const before = proxy.roundTrips;
     await runtime.send(session, 'go');
-    fewest = Math.min(fewest, proxy.waits - before);
+    fewest = Math.min(fewest, proxy.roundTrips - before);
   }
-  expect(fewest).toBeLessThanOrEqual(WAITS_OF_A_TURN[kind]);
+  expect(fewest).toBe(4);
 });

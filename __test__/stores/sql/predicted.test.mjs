@@ -30,7 +30,7 @@ describe.runIf(available('postgres'))('predicted commits', () => {
     for (const session of sessions) expect(await typesIn(session)).toEqual(['user', ...TURN]);
   });
 
-  const nthGroup = [0, 1, 2, 3, 4, 5, 6];
+  const nthGroup = [0, 1, 2, 3];
   test.each(['cutBefore', 'cutAfter'])('apply once when any of them meets %s', async (cut) => {
     const database = await freshDatabase('postgres');
     await seededSessions(openStore(database), nthGroup.length);

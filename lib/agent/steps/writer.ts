@@ -57,6 +57,11 @@ export class StepWriter {
     return this.#seq;
   }
 
+  /** What `lastSeq` will be after `finishStep`. */
+  get lastSeqOnceFinished(): number {
+    return this.#seq + (this.#open === undefined ? 0 : 1);
+  }
+
   decisionRecorded({ approvalId, approved, reason }: Decision, actor: string | null): void {
     this.#write({ type: 'decision_recorded', approvalId, verdict: approved ? 'approved' : 'denied', reason, actor });
   }

@@ -34,6 +34,12 @@ pub struct Page {
 }
 
 impl Page {
+    /// The `last` entries, or all of them.
+    #[cfg(feature = "servers")]
+    pub(crate) fn newest(last: Option<usize>, outlet: Arc<Outlet>) -> Self {
+        Self { last, outlet: Some(outlet), ..Self::default() }
+    }
+
     pub(crate) fn start_answer(&self) -> Pages<'_> {
         Pages::through(self.outlet.as_deref())
     }
@@ -67,8 +73,9 @@ pub enum Operation {
         run_id: Option<Text>,
         if_last: Option<Text>,
         marked: Option<bool>,
-        /// No other worker records these messages under this run id, so a row that has both is this one's.
-        is_sole_writer: Option<bool>,
+        /// The caller has gone ahead on the ids that it expects. So this is also refused unless the first message
+        /// gets this position, and the thread keeps run ids.
+        if_position: Option<u64>,
     },
     /// Stores entries as they are: after the entry `if_last`, or else in place of the whole thread.
     /// Answers whether it did.
@@ -128,6 +135,11 @@ impl Operation {
             Self::Messages(page) => transcript.read(page),
             Self::Count => Answer::json(transcript.len()),
             Self::Record { if_last: Some(id), .. } if *id != transcript.last_id() => Answer::null(),
+            Self::Record { if_position: Some(position), .. }
+                if *position != transcript.last_position() + 1 || transcript.medium == Medium::RowsWithoutRunIds =>
+            {
+                Answer::null()
+            }
             Self::Record { messages, run_id, marked, .. } => {
                 record(transcript, messages, run_id.as_ref(), marked.unwrap_or(false), now)
             }

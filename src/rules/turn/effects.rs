@@ -179,7 +179,7 @@ pub struct Output {
     pub effect: Effect,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 #[serde(tag = "is", rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[cfg_attr(test, derive(ts_rs::TS), ts(rename = "TurnNotice"))]
 pub enum Notice {
@@ -202,6 +202,10 @@ pub enum Effect {
         /// The rows are requests. Where PHP can see them they are marked in any format, so that a later read
         /// shows whether the thread keeps marks.
         parks: bool,
+        /// The driver may answer `Written` ahead of the write, with the stamps that it expects. It must then make the
+        /// write before any effect but `OpenTools`, `AskModel` or another append, and if that is refused, go back to
+        /// a copy of the reducer as it is now.
+        may_defer: bool,
     },
     /// `Written` or `Refused`.
     SaveNotes {
@@ -244,7 +248,7 @@ pub enum Effect {
     },
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct ToolRun {

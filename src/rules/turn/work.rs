@@ -23,7 +23,7 @@ pub enum Stage {
     Stored,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Slot {
     pub call: Call,
     pub approval_id: Option<Text>,
@@ -57,7 +57,7 @@ pub struct Needs {
     pub wait: Vec<usize>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts about the step")]
 pub struct Work {
     /// Its index among the steps that the reducer knows.

@@ -37,6 +37,14 @@ pub type LockHandle = Arc<dyn HeldLock>;
 
 pub type Confirmation = Pin<Box<dyn Future<Output = Result<()>> + Send>>;
 
+/// How far a release has got that travels with a write.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Release {
+    Sent,
+    Made,
+    NotMade,
+}
+
 pub trait HeldLock: Send + Sync {
     fn key(&self) -> &str;
 
@@ -54,6 +62,9 @@ pub trait HeldLock: Send + Sync {
 
     /// Asks the lock's store, and fails unless the lock is still held or has been released.
     fn confirm(self: Arc<Self>) -> Confirmation;
+
+    /// Once it is `Made`, `Lock::release` has nothing left to ask of the store.
+    fn note_release(&self, _release: Release) {}
 
     fn lost(&self) -> Error {
         Error::LockLost { key: self.key().to_owned() }

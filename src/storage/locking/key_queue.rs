@@ -132,6 +132,12 @@ pub fn join<T: QueuedKey>(target: T, options: LockOptions, work: Work) {
     }
 }
 
+/// Whether no caller in this process holds the key, or waits for it.
+#[cfg(feature = "servers")]
+pub fn is_empty<T: QueuedKey>(queue_name: &std::ffi::OsStr) -> bool {
+    !T::queues().lock().queues.contains_key(queue_name)
+}
+
 async fn fail_overdue<T: QueuedKey>(alarm: Instant) {
     sleep_until(alarm).await;
     let mut waiting = T::queues().lock();

@@ -10,7 +10,9 @@ use tokio::time::Instant;
 
 use super::failure::Attempt;
 use super::queue::storage::QueueStorage;
+use super::read_ahead::{Found, Reads};
 use super::token::LockToken;
+use super::turn_write::{Write, Written};
 use crate::Error;
 use crate::key::{Address, Holder, Part};
 use crate::rules::{Answer, Answers, Kind, Operation, Request};
@@ -135,6 +137,22 @@ pub trait Backend: Send + Sync {
     /// Clears an expired lock out of its way, and gives a time no later than the start of the new one's
     /// term. `None` means that someone else has it. Harmless to repeat with the same token.
     async fn try_lock(&self, token: &LockToken, term: Duration) -> Attempt<Option<Instant>>;
+
+    /// Takes the lock if it is free, and then reads, in as few round trips as the server allows. After `None` or a
+    /// failure the caller goes on with `try_lock` and the same token, so this need not clear an expired lock.
+    async fn try_lock_and_read(
+        &self,
+        _token: &LockToken,
+        _term: Duration,
+        _reads: &Arc<Reads>,
+    ) -> Attempt<Option<(Instant, Found)>> {
+        Ok(None)
+    }
+
+    /// Makes all of the write in one commit. `None` means that none of it was made or ever will be, for any reason.
+    async fn write_turn(&self, _write: &Write) -> Attempt<Option<Written>> {
+        Ok(None)
+    }
 
     /// Starts a new term for each lock, and says which are still ours. It must not wait for other work,
     /// and if an earlier renewal is still unanswered it must not use the same connection.

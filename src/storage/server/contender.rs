@@ -3,14 +3,17 @@
 use std::ffi::OsString;
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use super::backend::{Edits, ServerKey};
+use super::failure::Failure;
 use super::fairness;
 use super::held::{ExpiredHold, Hold};
+use super::read_ahead::{Found, Reads};
 use super::renewal::Renewals;
 use super::token::{LockToken, term_of};
 use crate::rules::Answers;
@@ -27,6 +30,13 @@ pub struct WantedKey {
     pub renewals: Arc<Renewals>,
     pub key: ServerKey,
     pub fences: Fences,
+    pub read_ahead: Option<Arc<LockReads>>,
+}
+
+/// What a holder wants read as soon as it has the lock, and then what was found.
+pub struct LockReads {
+    pub reads: Arc<Reads>,
+    pub found: Mutex<Option<Found>>,
 }
 
 impl QueuedKey for WantedKey {
@@ -67,7 +77,7 @@ async fn contend(caller: Caller<WantedKey>, head: QueueHead<WantedKey>) {
 }
 
 async fn hold(
-    WantedKey { renewals, key, .. }: WantedKey,
+    WantedKey { renewals, key, read_ahead, .. }: WantedKey,
     mut head: QueueHead<WantedKey>,
     options: LockOptions,
     mut poll: Poll,
@@ -75,9 +85,24 @@ async fn hold(
 ) {
     let (token, term) = (LockToken::new(&key.text), term_of(options.ttl_seconds));
     let server = &renewals.server;
+    let is_first_attempt = AtomicBool::new(true);
+    let attempt = || async {
+        if let Some(ahead) = read_ahead.as_ref().filter(|_| is_first_attempt.swap(false, Ordering::Relaxed)) {
+            match server.backend.try_lock_and_read(&token, term, &ahead.reads).await {
+                Ok(Some((taken_at, found))) => {
+                    *ahead.found.lock() = Some(found);
+                    return Ok(Some(taken_at));
+                }
+                // What one of the reads has run into is for that read to report, when it is made by itself.
+                Ok(None) | Err(Failure::Final(_)) => {}
+                Err(failure) => return Err(failure),
+            }
+        }
+        server.backend.try_lock(&token, term).await
+    };
     let take = async {
         loop {
-            if let Some(taken_at) = server.retrying(|| server.backend.try_lock(&token, term)).await? {
+            if let Some(taken_at) = server.retrying(attempt).await? {
                 return Ok(taken_at);
             }
             poll.pause().await?;
@@ -123,7 +148,7 @@ async fn edit(
 }
 
 async fn edit_when_free(
-    WantedKey { renewals, key, fences }: &WantedKey,
+    WantedKey { renewals, key, fences, .. }: &WantedKey,
     edits: &Arc<Edits>,
     options: LockOptions,
     locked_out: Error,

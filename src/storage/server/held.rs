@@ -11,7 +11,7 @@ use super::backend::ServerKey;
 use super::fairness;
 use super::renewal::{Renewals, RenewedLock};
 use super::token::LockToken;
-use crate::storage::locking::handle::{Confirmation, HeldLock, Lock, LockHandle};
+use crate::storage::locking::handle::{Confirmation, HeldLock, Lock, LockHandle, Release};
 use crate::{Reply, Result};
 
 struct ServerLock {
@@ -20,6 +20,8 @@ struct ServerLock {
     renewed: Arc<RenewedLock>,
     taken_at: Instant,
     is_released: AtomicBool,
+    /// A write has taken the release to the server with it.
+    is_removed: AtomicBool,
 }
 
 impl ServerLock {
@@ -31,7 +33,7 @@ impl ServerLock {
             attempts.fetch_add(1, Ordering::Relaxed);
             server.backend.unlock(&self.renewed.token)
         };
-        let outcome = server.retrying(attempt).await;
+        let outcome = if self.is_removed.load(Ordering::Relaxed) { Ok(true) } else { server.retrying(attempt).await };
         self.renewals.stop(&self.renewed);
         fairness::note_release(&self.key, self.taken_at);
         let lasted = match outcome {
@@ -76,6 +78,12 @@ impl HeldLock for ServerLock {
         !self.is_released() && !self.renewed.is_safe()
     }
 
+    /// A renewal may find the lock gone before the write is answered, so it counts as released from when that is sent.
+    fn note_release(&self, release: Release) {
+        self.is_released.store(release != Release::NotMade, Ordering::Relaxed);
+        self.is_removed.store(release == Release::Made, Ordering::Relaxed);
+    }
+
     /// The caller may be on another store's thread, and a connection belongs to the thread that opened it.
     fn confirm(self: Arc<Self>) -> Confirmation {
         let (answer, answered) = oneshot::channel();
@@ -97,13 +105,13 @@ impl Hold {
         queue_head: impl Send + 'static,
     ) -> Self {
         let renewed = renewals.start(token, term, taken_at);
-        let lock = ServerLock { key, renewals, renewed, taken_at, is_released: AtomicBool::new(false) };
+        let lock = ServerLock { key, renewals, renewed, taken_at, is_released: false.into(), is_removed: false.into() };
         Self(Some((Arc::new(lock), Box::new(queue_head))))
     }
 
     fn release_with(&mut self, reply: Reply<()>) {
         let Some((lock, queue_head)) = self.0.take() else { return };
-        let was_safe = lock.renewed.is_safe();
+        let was_safe = !lock.is_lost();
         lock.is_released.store(was_safe, Ordering::Relaxed);
         lock.renewals.server.clone().spawn(async move {
             let lasted = lock.unlock(was_safe).await;

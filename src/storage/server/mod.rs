@@ -22,9 +22,11 @@ mod held;
 mod operations;
 pub(super) mod php_safe;
 pub(super) mod queue;
+pub(super) mod read_ahead;
 mod renewal;
 mod store;
 pub(super) mod token;
+pub(super) mod turn_write;
 pub(super) mod wakeups;
 
 pub use store::ServerStore;

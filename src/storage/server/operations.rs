@@ -12,7 +12,7 @@ use super::queue::Adding;
 use super::token::LockToken;
 use super::wakeups::{Subscription, Wakeups};
 use crate::rules::Answers;
-use crate::storage::locking::handle::Fences;
+use crate::storage::locking::handle::{Fences, LockHandle};
 use crate::{Error, Result};
 
 /// The pause before each further attempt, after one was interrupted.
@@ -153,10 +153,7 @@ impl Server {
         let store = self.backend.identity();
         loop {
             let here: Vec<_> = fences.unreleased().filter(|lock| *lock.store() == **store).cloned().collect();
-            let tokens: Vec<_> = here
-                .iter()
-                .filter_map(|lock| Some(LockToken { key: lock.key().to_owned(), value: lock.token()?.to_owned() }))
-                .collect();
+            let tokens = tokens_of(&here);
             let attempt = || async {
                 fences.confirm_outside(store).await?;
                 write(tokens.clone()).await
@@ -168,4 +165,9 @@ impl Server {
             }
         }
     }
+}
+
+pub fn tokens_of<'a>(locks: impl IntoIterator<Item = &'a LockHandle>) -> Vec<LockToken> {
+    let token_of = |lock: &LockHandle| Some(LockToken { key: lock.key().to_owned(), value: lock.token()?.to_owned() });
+    locks.into_iter().filter_map(token_of).collect()
 }

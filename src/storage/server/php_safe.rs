@@ -24,6 +24,11 @@ pub fn key(key: Key) -> Result<String> {
     Ok(key.text)
 }
 
+/// As `key`, for one that cannot hold a lone surrogate.
+pub fn plain_key(text: String) -> Result<String> {
+    key(Key { json: Text::new(&text).to_string(), text })
+}
+
 pub fn payload(payload: &str) -> Result<String> {
     json::check_value("a payload", payload, json::MAX_DEPTH - MAX_DEPTH)?;
     Ok(json::replace_lone_surrogates(payload).into_owned())

@@ -7,18 +7,21 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use super::backend::{Backend, Edits, Put, ServerKey};
-use super::contender::WantedKey;
+use super::contender::{LockReads, WantedKey};
 use super::operations::Server;
 use super::queue::Queues;
+use super::read_ahead::{Found, Reads};
 use super::renewal::Renewals;
+use super::token::term_of;
+use super::turn_write::{self, Write};
 use super::{documents, php_safe};
 use crate::key::Address;
-use crate::rules::Answer;
+use crate::rules::{Answer, Outlet};
 use crate::storage::admin::AdminRequest;
-use crate::storage::locking::handle::{Fences, Lock, LockOptions};
+use crate::storage::locking::handle::{Fences, Lock, LockHandle, LockOptions};
 use crate::storage::locking::key_queue::{self, Work};
 use crate::storage::locking::overwrites;
-use crate::storage::store::{CallOptions, Key, Store};
+use crate::storage::store::{CallOptions, Key, LockAndAnswer, Store};
 use crate::{Error, Reply, Result};
 
 /// Stores with the same settings share their connections and their renewals.
@@ -51,6 +54,16 @@ impl ServerStore {
     {
         let work = work(self.0.server.clone());
         self.0.server.spawn(async move { reply(work.await) });
+    }
+
+    fn hold(&self, key: Key, options: LockOptions, read_ahead: Option<Arc<LockReads>>, reply: Reply<Box<dyn Lock>>) {
+        match self.server_key(key, None) {
+            Ok(key) => {
+                let wanted = WantedKey { renewals: self.0.clone(), key, fences: Fences::default(), read_ahead };
+                key_queue::join(wanted, options, Work::Hold(reply));
+            }
+            Err(error) => reply(Err(error)),
+        }
     }
 
     fn overwrite(&self, key: Key, put: Option<Put>, fences: Fences, reply: Reply<()>) {
@@ -95,7 +108,7 @@ impl Store for ServerStore {
                 answers.ok_or(Error::LockLost { key: key.text })?.remove(0)
             });
         } else {
-            let wanted = WantedKey { renewals: self.0.clone(), key, fences };
+            let wanted = WantedKey { renewals: self.0.clone(), key, fences, read_ahead: None };
             key_queue::join(wanted, LockOptions::default(), Work::Edit(request, reply));
         }
     }
@@ -109,13 +122,30 @@ impl Store for ServerStore {
     }
 
     fn lock(&self, key: Key, options: LockOptions, reply: Reply<Box<dyn Lock>>) {
-        match self.server_key(key, None) {
-            Ok(key) => {
-                let wanted = WantedKey { renewals: self.0.clone(), key, fences: Fences::default() };
-                key_queue::join(wanted, options, Work::Hold(reply));
-            }
-            Err(error) => reply(Err(error)),
-        }
+        self.hold(key, options, None, reply);
+    }
+
+    fn lock_and_read(
+        &self,
+        key: Key,
+        options: LockOptions,
+        reads: String,
+        outlet: Arc<Outlet>,
+        reply: Reply<LockAndAnswer>,
+    ) {
+        let (store, term) = (self.0.server.backend.identity(), term_of(options.ttl_seconds));
+        let reads = serde_json::from_str(&reads).ok().and_then(|reads| Reads::new(reads, store, term, outlet).ok());
+        let ahead = reads.map(|reads| Arc::new(LockReads { reads: Arc::new(reads), found: Mutex::default() }));
+        let wanted = ahead.clone();
+        let answer = move || ahead.and_then(|it| it.found.lock().take()).map_or_else(Answer::null, Found::into_answer);
+        self.hold(key, options, wanted, Box::new(|lock| reply(lock.map(|lock| (lock, answer())))));
+    }
+
+    fn write_turn(&self, write: String, fences: Fences, unlock: Option<LockHandle>, reply: Reply<Answer>) {
+        let Some(write) = Write::parse(&write, self.0.server.backend.identity()) else {
+            return reply(Ok(Answer::null()));
+        };
+        self.spawn(reply, |server| async move { turn_write::write(&server, write, &fences, unlock).await });
     }
 
     fn admin(&self, request: AdminRequest, reply: Reply<Answer>) {

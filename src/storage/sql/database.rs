@@ -15,14 +15,16 @@ use super::schema::{SchemaInfo, Settings};
 use super::schema_cache::SchemaCache;
 use super::session::SqlSession;
 use super::sqlite::{self, Access, SqliteConnection, Worker};
-use super::{admin, documents, locks, threads};
+use super::{admin, documents, locks, read_ahead, threads};
 use crate::Error;
 use crate::rules::{Answer, Kind, Request};
 use crate::storage::admin::{AdminRequest, IndexRequest};
 use crate::storage::server::backend::{Backend, EditAttempt, EditOutcome, NETWORK, OnWakeup, Put, ServerKey};
 use crate::storage::server::failure::{Attempt, Failure};
 use crate::storage::server::queue::storage::QueueStorage;
+use crate::storage::server::read_ahead::{Found, Reads};
 use crate::storage::server::token::LockToken;
+use crate::storage::server::turn_write::{Write, Written};
 
 #[derive(Clone)]
 pub enum Connections {
@@ -90,7 +92,7 @@ impl<T, F> Operation<T> for F where
 impl Database {
     pub fn new(identity: Arc<str>, connections: Connections, settings: Settings) -> Self {
         let queues = SqlQueues::new(connections.clone(), &settings);
-        let has_groups = settings.dialect.has_predicted_commits();
+        let has_groups = settings.dialect.predicted_commit().is_some();
         let schema = SchemaCache::new(settings);
         let groups = match &connections {
             Connections::Pool(pool) if has_groups => Some(Groups::new(pool.clone(), schema.clone())),
@@ -175,11 +177,7 @@ impl Backend for Database {
     }
 
     async fn edit(&self, attempt: EditAttempt) -> Attempt<EditOutcome> {
-        if let Some(groups) = &self.groups
-            && let Some(answers) = groups.try_edit(&attempt).await?
-        {
-            return Ok(EditOutcome::Done(answers));
-        }
+        predicted::discard(&attempt.key);
         let edits = attempt.edits.clone();
         let outcome = self.run(Access::Write, move |session, schema| {
             Box::pin(async move {
@@ -202,6 +200,41 @@ impl Backend for Database {
             Box::pin(async move { locks::try_take(session, schema, &token, term).await })
         })
         .await
+    }
+
+    async fn try_lock_and_read(
+        &self,
+        token: &LockToken,
+        term: Duration,
+        reads: &Arc<Reads>,
+    ) -> Attempt<Option<(Instant, Found)>> {
+        let (token, reads) = (token.clone(), reads.clone());
+        if let Connections::Pool(_) = self.connections {
+            let outcome = self.run(Access::Write, move |session, schema| {
+                Box::pin(async move { read_ahead::lock_and_read(session, schema, (&token, term), &reads).await })
+            });
+            return outcome.await;
+        }
+        // On SQLite a read inside the lock's transaction would keep every other writer waiting.
+        let Some(taken_at) = self.try_lock(&token, term).await? else { return Ok(None) };
+        let found = self.run(Access::Read, move |session, schema| {
+            Box::pin(async move { read_ahead::read(session, schema, &reads).await })
+        });
+        Ok(Some((taken_at, found.await?)))
+    }
+
+    async fn write_turn(&self, write: &Write) -> Attempt<Option<Written>> {
+        match (&self.groups, &self.connections) {
+            (Some(groups), _) => groups.write(write).await,
+            (None, Connections::Pool(_)) => Ok(None),
+            (None, Connections::Sqlite(_)) => {
+                let write = write.clone();
+                self.run(Access::Write, move |session, schema| {
+                    Box::pin(async move { sqlite::write_turn(session, schema, &write).await })
+                })
+                .await
+            }
+        }
     }
 
     async fn renew(&self, held: &[(LockToken, Duration)]) -> Attempt<Vec<bool>> {

@@ -1,5 +1,6 @@
 //! Everything in which the three databases' SQL differs. The defaults are what two of them share.
 
+use super::predicted::CommitOf;
 use super::queue::QueueDialect;
 use super::rows::Rows;
 use super::statement::{Parameter, Statement, statement};
@@ -38,9 +39,9 @@ pub struct ColumnTypes {
 pub trait Dialect: Send + Sync {
     fn edit_lock(&self) -> EditLock;
 
-    /// Whether the statements in `predicted` run on this database.
-    fn has_predicted_commits(&self) -> bool {
-        false
+    /// `None` if this database makes no predicted commits.
+    fn predicted_commit(&self) -> Option<CommitOf> {
+        None
     }
 
     fn for_queues(&self) -> QueueDialect;
@@ -120,6 +121,12 @@ pub trait Dialect: Send + Sync {
     /// Statements to go before and after reads of a thread, so that they use its index.
     fn index_hints(&self) -> (Vec<Statement>, Vec<Statement>) {
         (Vec::new(), Vec::new())
+    }
+
+    /// Statements to go before and after the insert of a lock and the reads that follow it. Each read must see all that
+    /// was committed before the insert, and use its index. `None` if the two cannot share an exchange.
+    fn around_lock_and_read(&self) -> Option<(Vec<Statement>, Vec<Statement>)> {
+        None
     }
 
     /// Statements to go before and after a select, so that the server does not compile it to machine code.

@@ -33,8 +33,16 @@ impl FromRow for StateRow {
 
 impl StateRow {
     pub fn select(schema: &SchemaInfo, key: &str) -> Statement {
+        Self::select_by_key(schema).then("= ?", [key.into()])
+    }
+
+    pub fn select_any<'a>(schema: &SchemaInfo, keys: impl Iterator<Item = &'a str>) -> Statement {
+        Self::select_by_key(schema).then("IN", []).then_list(keys.map(Into::into))
+    }
+
+    fn select_by_key(schema: &SchemaInfo) -> Statement {
         let (table, expires_at) = (&schema.tables.state, schema.times.state.select("expires_at"));
-        statement!("SELECT `key`, payload, {expires_at} FROM {table} WHERE `key` = ?", key)
+        statement!("SELECT `key`, payload, {expires_at} FROM {table} WHERE `key`")
     }
 
     /// The payload, unless there is no row or it has expired.
@@ -90,10 +98,15 @@ pub async fn read(
 ) -> Attempt<Answer> {
     let row = session.one(StateRow::select(schema, &key.text)).await?.first();
     let answer = run_rules(schema, key, row.as_ref(), slice::from_ref(request))?.answers.remove(0)?;
+    remember_if_state(schema, key, row);
+    Ok(answer)
+}
+
+/// A turn edits its session's state soon after it has read it.
+pub fn remember_if_state(schema: &SchemaInfo, key: &ServerKey, row: Option<StateRow>) {
     if Holder::of(&key.text).is_some_and(|holder| holder.part == Some(Part::Ephemeral)) {
         predicted::remember(schema, key, Prediction::State(row));
     }
-    Ok(answer)
 }
 
 pub async fn overwrite(

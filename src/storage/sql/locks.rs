@@ -108,6 +108,11 @@ pub fn insert(schema: &SchemaInfo, token: &LockToken, term: Duration) -> Result<
     ))
 }
 
+/// As `insert`, for a caller that has not looked for the lock's row.
+pub fn insert_unless_held(schema: &SchemaInfo, token: &LockToken, term: Duration) -> Result<Statement> {
+    insert(schema, token, term)
+}
+
 /// `FROM … WHERE …` for the lock's row, while this token holds it.
 fn own_row(schema: &SchemaInfo, token: &LockToken) -> Statement {
     let (table, payload) = (&schema.tables.state, schema.dialect.payload_text());

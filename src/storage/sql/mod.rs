@@ -19,6 +19,7 @@ mod open;
 mod postgres;
 mod predicted;
 mod queue;
+mod read_ahead;
 mod rows;
 mod schema;
 mod schema_cache;

@@ -15,6 +15,8 @@
 //!    exception is the current format, whose one row for a step's ungated calls has to wait for the last of them.
 //! 7. PHP reads no notes, and claims a call by a row in the thread. So a start is also shown there, on the
 //!    condition in 1, and only one of the two can go on.
+//!
+//! A model call has no side effect, so the append before it may be made while it runs. See `Effect::Append`.
 
 mod events;
 mod next;
@@ -35,7 +37,7 @@ use crate::rules::conversation::{Assistant, Json, Progress};
 use crate::{Error, Result};
 
 /// What becomes true if the write in flight is made.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 enum Then {
     Nothing,
     PromptNoted,
@@ -52,14 +54,14 @@ enum Then {
     Closed(Vec<(usize, Ending)>),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 enum Write {
     Rows { rows: Vec<Json>, marked: bool },
     Notes(Box<Notes>),
     StandIn,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 enum Phase {
     /// The last turn's approved calls are being run, ahead of the prompt.
     Settling,
@@ -74,7 +76,7 @@ enum Phase {
     Over(Option<Failure>),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent options and facts")]
 pub struct Reducer {
     protocol: Protocol,

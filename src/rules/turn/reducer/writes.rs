@@ -4,6 +4,11 @@ use super::{Phase, Reducer, Then, Write};
 use crate::rules::conversation::{Format, Json};
 use crate::rules::turn::effects::{Effect, Keep};
 use crate::rules::turn::notes::{Notes, Terms};
+use crate::rules::turn::plan::Ending;
+use crate::rules::turn::work::Stage;
+
+/// A result that is too large for the store is recorded shortened, and the model must be shown what was recorded.
+const MAX_DEFERRED_BYTES: usize = 32 << 10;
 
 impl Reducer {
     pub(super) fn read(&self, with_notes: bool) -> Effect {
@@ -12,8 +17,29 @@ impl Reducer {
 
     pub(super) fn append(&mut self, rows: Vec<Json>, format: Format, then: Then) -> Effect {
         let (marked, parks) = (format.has_marks(), matches!(then, Then::Requested));
+        let may_defer =
+            self.may_defer(&then) && rows.iter().map(|row| row.get().len()).sum::<usize>() <= MAX_DEFERRED_BYTES;
         self.in_flight = Some((Write::Rows { rows: rows.clone(), marked }, then));
-        Effect::Append { if_last: self.tail.last_id(), rows, marked, parks }
+        Effect::Append { if_last: self.tail.last_id(), rows, marked, parks, may_defer }
+    }
+
+    /// Whether nothing with a side effect depends on the append, and nobody is told of it: it is a prompt, the last
+    /// results of a step that needed no approval, or the answer.
+    fn may_defer(&self, then: &Then) -> bool {
+        match (then, &self.work) {
+            (Then::PromptStored(_) | Then::StepStored, None) => true,
+            (Then::ResultsStored(results), Some(work)) => {
+                let has_run =
+                    |index| results.iter().any(|result| matches!(result, (ran, Ending::Result(_)) if *ran == index));
+                work.slots.iter().enumerate().all(|(index, slot)| match slot.stage {
+                    _ if slot.approval_id.is_some() => false,
+                    Stage::Stored => true,
+                    Stage::Ended(_) => has_run(index) && (slot.is_reported || self.notices.is_none()),
+                    _ => false,
+                })
+            }
+            _ => false,
+        }
     }
 
     /// Whether a resume would now find other terms than this run has.

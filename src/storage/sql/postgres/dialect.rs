@@ -1,11 +1,16 @@
 use super::listening::CHANNEL;
 use crate::storage::sql::dialect::{ColumnTypes, Dialect, EditLock};
+use crate::storage::sql::network::IDLE_TRANSACTION_SECONDS;
+use crate::storage::sql::predicted::{self, CommitOf};
 use crate::storage::sql::queue::QueueDialect;
 use crate::storage::sql::rows::Rows;
 use crate::storage::sql::statement::{Statement, statement};
 use crate::storage::sql::tables::Table;
 
 pub const NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::int8";
+
+/// The planner plans for a thread of average length, and would then sort a long one to find its last page.
+const USE_INDEXES: &str = "SET LOCAL enable_bitmapscan = off; SET LOCAL enable_seqscan = off; SET LOCAL jit = off";
 
 pub struct PostgresDialect;
 
@@ -23,8 +28,8 @@ impl Dialect for PostgresDialect {
         EditLock::UncommittedRow
     }
 
-    fn has_predicted_commits(&self) -> bool {
-        true
+    fn predicted_commit(&self) -> Option<CommitOf> {
+        Some(predicted::postgres::commit)
     }
 
     fn describe(&self, table: &Table) -> Statement {
@@ -82,12 +87,17 @@ impl Dialect for PostgresDialect {
         (vec![statement!("BEGIN"), statement!("SELECT set_config('jit', 'off', true)")], vec![statement!("COMMIT")])
     }
 
-    /// The planner plans for a thread of average length, and would then sort a long one to find its last page.
     fn index_hints(&self) -> (Vec<Statement>, Vec<Statement>) {
-        let plan = statement!(
-            "SELECT set_config('enable_bitmapscan', 'off', true), set_config('enable_seqscan', 'off', true),
-             set_config('jit', 'off', true)"
+        (vec![statement!("BEGIN; {USE_INDEXES}")], vec![statement!("COMMIT")])
+    }
+
+    /// The commit does not wait for the disk. A crash can then take the lock back, but a turn's first write tests the
+    /// lock, and makes it durable with itself.
+    fn around_lock_and_read(&self) -> Option<(Vec<Statement>, Vec<Statement>)> {
+        let begin = statement!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; {USE_INDEXES}; SET LOCAL synchronous_commit = off;
+             SET LOCAL idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'"
         );
-        (vec![statement!("BEGIN"), plan], vec![statement!("COMMIT")])
+        Some((vec![begin], vec![statement!("COMMIT")]))
     }
 }

@@ -1,4 +1,4 @@
-//! Gathers the predicted edits that are waiting, and commits them together.
+//! Gathers the turns' writes that are waiting, and commits them together.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -7,11 +7,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::change::{self, Change};
-use super::{Prediction, request};
-use crate::rules::Answers;
-use crate::storage::server::backend::{EditAttempt, NETWORK};
+use super::change::Change;
+use crate::storage::server::backend::NETWORK;
 use crate::storage::server::failure::{Attempt, Failure};
+use crate::storage::server::turn_write::{Write, Written};
 use crate::storage::sql::network::{NetworkSession, Pool, Purpose};
 use crate::storage::sql::schema::SchemaInfo;
 use crate::storage::sql::schema_cache::SchemaCache;
@@ -28,12 +27,11 @@ const MAX_MEMBERS: usize = 100;
 /// short. A request that takes longer to arrive is refused, and its writes are made again in the usual way.
 const WRITE_WINDOW: Duration = Duration::from_secs(1);
 
-/// `None` means that nothing was written, and that the edit is to be made in the usual way.
-type Outcome = Attempt<Option<Answers>>;
+/// As for `Backend::write_turn`.
+type Outcome = Attempt<Option<Written>>;
 
 struct Member {
-    attempt: EditAttempt,
-    prediction: Prediction,
+    write: Write,
     reply: oneshot::Sender<Outcome>,
 }
 
@@ -54,15 +52,11 @@ impl Groups {
         Arc::new(Self { pool, schema, state: Mutex::default() })
     }
 
-    pub async fn try_edit(self: &Arc<Self>, attempt: &EditAttempt) -> Outcome {
-        let Some(prediction) = super::take(&attempt.key) else { return Ok(None) };
-        if attempt.own_lock.is_none() || !change::is_predictable(attempt.edits.close()) {
-            return Ok(None);
-        }
+    pub async fn write(self: &Arc<Self>, write: &Write) -> Outcome {
         let (reply, replied) = oneshot::channel();
         {
             let mut state = self.state.lock();
-            state.waiting.push_back(Member { attempt: attempt.clone(), prediction, reply });
+            state.waiting.push_back(Member { write: write.clone(), reply });
             if state.running < GROUPS_AT_ONCE {
                 state.running += 1;
                 NETWORK.spawn(self.clone().commit_while_any());
@@ -74,7 +68,7 @@ impl Groups {
     async fn commit_while_any(self: Arc<Self>) {
         while self.keeps_running() {
             if let Err(failure) = self.commit_next().await {
-                // There is no connection or no schema, and every edit that is waiting would fail in the same way.
+                // There is no connection or no schema, and every write that is waiting would fail in the same way.
                 for member in self.state.lock().waiting.drain(..) {
                     _ = member.reply.send(Err(failure.clone()));
                 }
@@ -82,7 +76,7 @@ impl Groups {
         }
     }
 
-    /// The task is counted out under the same lock that finds no work, so a new edit always has a task to commit it.
+    /// The task is counted out under the same lock that finds no work, so a new write always has a task to commit it.
     fn keeps_running(&self) -> bool {
         let mut state = self.state.lock();
         let has_work = !state.waiting.is_empty();
@@ -92,7 +86,7 @@ impl Groups {
         has_work
     }
 
-    /// The connection is taken first, so that the edits which arrive during that wait join this group.
+    /// The connection is taken first, so that the writes which arrive during that wait join this group.
     async fn commit_next(&self) -> Attempt<()> {
         let mut session = NetworkSession::open(&self.pool, Purpose::Work).await?.with_write_window(WRITE_WINDOW);
         let schema = self.schema.get(&mut session, Purpose::Work).await?;
@@ -111,10 +105,10 @@ impl Groups {
 /// Answers every member.
 async fn commit(session: &mut NetworkSession, schema: &SchemaInfo, members: Vec<Member>) -> Attempt<()> {
     let (mut changes, mut replies) = (Vec::new(), Vec::new());
-    for Member { attempt, prediction, reply } in members {
-        if let Some((change, answers)) = Change::plan(schema, &attempt, prediction) {
-            changes.push((attempt, change));
-            replies.push((reply, answers));
+    for Member { write, reply } in members {
+        if let Some((change, written)) = Change::plan(schema, write) {
+            changes.push(change);
+            replies.push((reply, written));
         } else {
             _ = reply.send(Ok(None));
         }
@@ -123,12 +117,13 @@ async fn commit(session: &mut NetworkSession, schema: &SchemaInfo, members: Vec<
         return Ok(());
     }
 
-    let outcome = session.commit(request::commit(schema, &changes)).await;
-    for ((attempt, change), (reply, answers)) in changes.into_iter().zip(replies) {
+    let commit_of = schema.dialect.predicted_commit().expect("only such a dialect has groups");
+    let outcome = session.commit(commit_of(schema, &changes)).await;
+    for (change, (reply, written)) in changes.into_iter().zip(replies) {
         _ = reply.send(match &outcome {
             Ok(()) => {
-                super::remember(schema, &attempt.key, change.into_prediction());
-                Ok(Some(answers))
+                change.remember(schema);
+                Ok(Some(written))
             }
             // One member's wrong prediction fails them all. The usual way finds out whose error it is, if any.
             Err(Failure::Final(_) | Failure::Deadlock(_)) => Ok(None),

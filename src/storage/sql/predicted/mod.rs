@@ -5,11 +5,12 @@
 //! here, and one request then takes the usual locks, tests the prediction, writes and commits.
 //!
 //! The writes that are waiting share that request, as a *group*. If any test fails, the server writes nothing, and
-//! every member of the group is edited in the usual way. A wrong prediction therefore costs only time.
+//! every member of the group is declined. A wrong prediction therefore costs only time.
 
 mod change;
+mod evidence;
 mod group;
-mod request;
+pub mod postgres;
 
 use std::sync::LazyLock;
 
@@ -17,11 +18,16 @@ use parking_lot::Mutex;
 
 use super::documents::StateRow;
 use super::schema::SchemaInfo;
+use super::session::Commit;
 use super::threads::ThreadEnd;
 use crate::storage::bounded::Bounded;
 use crate::storage::server::backend::ServerKey;
 
+pub use change::Change;
 pub use group::Groups;
+
+/// Makes the request that tests the predictions and the fences of a group, and writes it.
+pub type CommitOf = fn(&SchemaInfo, &[Change]) -> Commit<'static>;
 
 const MAX_BYTES: usize = 8 << 20;
 const MAX_PREDICTIONS: usize = 10_000;
@@ -40,17 +46,17 @@ pub fn remember(schema: &SchemaInfo, key: &ServerKey, prediction: Prediction) {
         Prediction::Thread(end) => end.step.as_ref().map_or(0, |(_, payload)| payload.len()),
         Prediction::State(row) => row.as_ref().map_or(0, |row| row.payload.len()),
     };
-    if schema.dialect.has_predicted_commits() {
+    if schema.dialect.predicted_commit().is_some() {
         PREDICTIONS.lock().insert(key.qualified(), prediction, bytes);
     }
 }
 
-/// The key is being replaced, removed or erased, so its old text must not stay in memory.
+/// The key is being changed by other means. If it is being erased, its old text must not stay in memory either.
 pub fn discard(key: &ServerKey) {
     take(key);
 }
 
-/// An edit outdates its key's prediction, whether or not it uses it.
+/// A write outdates its key's prediction, whether or not it uses it.
 fn take(key: &ServerKey) -> Option<Prediction> {
     PREDICTIONS.lock().remove(&key.qualified())
 }

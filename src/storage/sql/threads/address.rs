@@ -126,6 +126,8 @@ pub struct ThreadLocator<'a> {
     owner: key::Address,
     /// The columns that say whose thread it is, with their values. Its other such columns are NULL.
     columns: Vec<(&'static str, Parameter)>,
+    /// While the state table has a row with this key, `messages` finds none.
+    pub unless_stored: Option<&'a str>,
 }
 
 impl<'a> ThreadLocator<'a> {
@@ -169,7 +171,7 @@ impl<'a> ThreadLocator<'a> {
             schema.threads.check_length(name, name, &text)?;
             columns.push((name, if name == "participant_id" { stored_id(schema, &text)? } else { text.into() }));
         }
-        Ok(Self { schema, owner: address, columns })
+        Ok(Self { schema, owner: address, columns, unless_stored: None })
     }
 
     fn live_column(&self) -> Option<&'static str> {
@@ -221,7 +223,11 @@ impl<'a> ThreadLocator<'a> {
     pub fn messages(&self, columns: &str) -> Statement {
         let Statement { sql: live_thread, parameters } = self.select("id", "");
         let table = &self.schema.tables.messages;
-        Statement { sql: format!("SELECT {columns} FROM {table} WHERE thread_id = ({live_thread})"), parameters }
+        let select =
+            Statement { sql: format!("SELECT {columns} FROM {table} WHERE thread_id = ({live_thread})"), parameters };
+        let Some(key) = self.unless_stored else { return select };
+        let state = &self.schema.tables.state;
+        select.then(&format!("AND NOT EXISTS (SELECT 1 FROM {state} WHERE `key` = ?)"), [key.into()])
     }
 
     /// `messages`, then `choice`, which ends in a LIMIT; oldest first. MySQL's dialect only: it sorts the

@@ -248,7 +248,7 @@ impl<'a> Edit<'a> {
 
     /// How the thread will end once this is committed. `None` on a database that makes no predicted commits.
     fn end(&self) -> Option<ThreadEnd> {
-        self.appender.as_ref().filter(|_| self.schema.dialect.has_predicted_commits())?.end(self.address)
+        self.appender.as_ref().filter(|_| self.schema.dialect.predicted_commit().is_some())?.end(self.address)
     }
 
     /// The writes that are left for the commit. Where a commit needs evidence, the rows are inserted first,

@@ -61,17 +61,8 @@ pub struct Append {
     pub after: ThreadEnd,
 }
 
-/// Whether this is a small, conditional append of rows that no other worker could write.
-pub fn is_predictable(operation: &Operation) -> bool {
-    let Operation::Record { messages, run_id: Some(_), if_last: Some(_), is_sole_writer: Some(true), .. } = operation
-    else {
-        return false;
-    };
-    let bytes: usize = messages.iter().map(|message| message.get().len()).sum();
-    messages.len() <= MAX_PREDICTED_MESSAGES && bytes <= MAX_PREDICTED_BYTES
-}
-
-/// `None` if the append is refused, depends on a row that `before` does not have, or would change an earlier row.
+/// `None` if the append is large or refused, depends on a row that `before` does not have, or would change an
+/// earlier row.
 pub fn plan_append(
     schema: &SchemaInfo,
     key: &ServerKey,
@@ -80,6 +71,10 @@ pub fn plan_append(
 ) -> Option<(Append, Answer)> {
     let [Request { operation: rules::Operation::Thread(operation), .. }] = batch else { return None };
     let Operation::Record { messages, run_id, .. } = operation else { return None };
+    let bytes: usize = messages.iter().map(|message| message.get().len()).sum();
+    if messages.len() > MAX_PREDICTED_MESSAGES || bytes > MAX_PREDICTED_BYTES {
+        return None;
+    }
     let address = ThreadLocator::new(schema, key.address.clone()?).ok()?;
     if address.live_key()? != before.live_key {
         return None;

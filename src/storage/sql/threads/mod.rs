@@ -13,6 +13,6 @@ mod read;
 pub use address::{address_columns, and_unretired, column_text, conditions_for_participant, live_column};
 pub use appender::insert_rows;
 pub use edit::{edit, forget};
-pub use end::{Append, ThreadEnd, is_predictable, plan_append};
+pub use end::{Append, ThreadEnd, plan_append};
 pub use entries::Entries;
-pub use read::{has_grown_past, has_rows, read};
+pub use read::{has_grown_past, has_rows, read, read_ahead};

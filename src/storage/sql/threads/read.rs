@@ -7,13 +7,14 @@ use crate::rules::thread::{Operation, Page, Transcript};
 use crate::rules::{self, Answer, Request};
 use crate::storage::server::backend::ServerKey;
 use crate::storage::server::failure::Attempt;
+use crate::storage::server::read_ahead::ThreadRead;
 use crate::storage::sql::documents::{self, StateRow};
 use crate::storage::sql::predicted::{self, Prediction};
-use crate::storage::sql::rows::{Cells, Rows, Scan, Visit};
+use crate::storage::sql::rows::{Cells, Rows, Scan};
 use crate::storage::sql::schema::SchemaInfo;
 use crate::storage::sql::session::{SqlSession, each};
 use crate::storage::sql::statement::{Parameter, Statement};
-use crate::{Result, json, key};
+use crate::{Error, Result, json, key};
 
 pub fn operation(request: &Request) -> &Operation {
     let rules::Operation::Thread(operation) = &request.operation else {
@@ -84,30 +85,68 @@ async fn read_both(
     address: &ThreadLocator<'_>,
     operation: &Operation,
 ) -> Attempt<(Option<Transcript>, Option<Answer>)> {
-    let first = [StateRow::select(schema, &key.text), address.find("")];
-    let mut last_row = None;
-    let ([document, thread, _], answer) = if let Operation::Messages(page) = operation {
-        let mut entries = Entries::new(schema, page.with_rows.unwrap_or(false), 0);
-        let (mut pages, mut outcome) = (page.start_answer(), Ok(()));
-        let mut visit = |cells: &Cells| {
-            if outcome.is_ok() {
-                outcome = entries.render(cells).map(|entry| pages.push(entry));
-            }
-        };
-        let found =
-            select_by_index(session, schema, first, select_page(schema, address, page), Some(&mut visit)).await?;
-        last_row = entries.into_last_row().filter(|_| page.limit.is_none());
-        (found, outcome.map(|()| pages.finish()).map_err(|error| key.blame(error)))
-    } else {
-        let [document, thread, count] =
-            select_by_index(session, schema, first, address.messages("COUNT(*)"), None).await?;
-        ([document, thread, Rows::default()], Ok(Answer::json(count.first::<i64>().unwrap_or(0))))
+    let (mut before, after) = schema.dialect.index_hints();
+    before.push(StateRow::select(schema, &key.text));
+    let (mut results, answer) = read_rows(session, schema, key, address, operation, (before, after)).await?;
+    Ok((document_in(results.pop().unwrap_or_default(), schema, key)?, answer.transpose()?))
+}
+
+/// Gives the results of the statements that go before, and the thread's rows, unless they were not read.
+pub async fn read_ahead(
+    session: &mut dyn SqlSession,
+    schema: &SchemaInfo,
+    ThreadRead { key, operation, unless_stored }: &ThreadRead,
+    around: (Vec<Statement>, Vec<Statement>),
+) -> Attempt<(Vec<Rows>, Option<Answer>)> {
+    let owner = key.address.clone().ok_or_else(|| Error::invalid("a thread is read ahead by its address"))?;
+    let mut address = ThreadLocator::new(schema, owner)?;
+    address.unless_stored = unless_stored.as_ref().map(|key| key.text.as_str());
+    let (results, answer) = read_rows(session, schema, key, &address, operation, around).await?;
+    let no_entries = Answer::Pages(Vec::new());
+    // A thread that exists and gave no rows has most likely been kept back by `unless_stored`.
+    let answer = match answer {
+        Some(answer) => answer.ok().filter(|entries| *entries != no_entries),
+        None => Some(no_entries),
     };
+    Ok((results, answer))
+}
+
+/// Gives the results of the statements that go `before`, and the answer from the thread's rows if it has a row itself.
+async fn read_rows(
+    session: &mut dyn SqlSession,
+    schema: &SchemaInfo,
+    key: &ServerKey,
+    address: &ThreadLocator<'_>,
+    operation: &Operation,
+    (before, after): (Vec<Statement>, Vec<Statement>),
+) -> Attempt<(Vec<Rows>, Option<Result<Answer>>)> {
+    let first_own = before.len();
+    let around = |select| [before, vec![address.find(""), select], after].concat();
+    let Operation::Messages(page) = operation else {
+        let mut results = session.run(&around(address.messages("COUNT(*)"))).await?;
+        let [thread, count] = each(results.split_off(first_own));
+        let answer = Ok(Answer::json(count.first::<i64>().unwrap_or(0)));
+        return Ok((results, address.thread_id(thread)?.map(|_| answer)));
+    };
+
+    let mut entries = Entries::new(schema, page.with_rows.unwrap_or(false), 0);
+    let (mut pages, mut outcome) = (page.start_answer(), Ok(()));
+    let mut visit = |cells: &Cells| {
+        if outcome.is_ok() {
+            outcome = entries.render(cells).map(|entry| pages.push(entry));
+        }
+    };
+    let scan = Scan { statement: first_own + 1, visit: &mut visit };
+    let mut results = session.exchange(&around(select_page(schema, address, page)), Some(scan)).await?;
+    let [thread] = each(results.split_off(first_own));
     let thread_id = address.thread_id(thread)?;
+
+    let last_row = entries.into_last_row().filter(|_| page.limit.is_none());
     if let Some(((thread_id, last), live_key)) = thread_id.zip(last_row).zip(address.live_key()) {
         predicted::remember(schema, key, Prediction::Thread(ThreadEnd { live_key, thread_id, last, step: None }));
     }
-    Ok((document_in(document, schema, key)?, thread_id.map(|_| answer).transpose()?))
+    let answer = outcome.map(|()| pages.finish()).map_err(|error| key.blame(error));
+    Ok((results, thread_id.map(|_| answer)))
 }
 
 /// The thread that a `StateRow::select` found, if it found a live one.
@@ -135,21 +174,6 @@ pub async fn follow_with_rows(
     };
     session.exchange(&[select], Some(Scan { statement: 0, visit: &mut visit })).await?;
     Ok(outcome.map(|()| document)?)
-}
-
-/// Gives the results of `first`, and that of `select`.
-async fn select_by_index(
-    session: &mut dyn SqlSession,
-    schema: &SchemaInfo,
-    first: [Statement; 2],
-    select: Statement,
-    visit: Option<Visit<'_>>,
-) -> Attempt<[Rows; 3]> {
-    let (before, after) = schema.dialect.index_hints();
-    let skipped = before.len();
-    let scan = visit.map(|visit| Scan { statement: skipped + first.len(), visit });
-    let mut results = session.exchange(&[before, first.into(), vec![select], after].concat(), scan).await?;
-    Ok(each(results.split_off(skipped)))
 }
 
 /// Oldest first even for the `last`, so that each page can leave as it fills.

@@ -1,40 +1,27 @@
-//! The statements of a group. Each covers all of the members, so a larger group needs hardly any more of them.
+//! The statements of a group on PostgreSQL. Each covers all of the members, so a larger group needs hardly any more of them.
 //!
 //! A test that fails divides by zero, which ends the transaction. The locks are taken in a statement before the
 //! predictions are tested, so that the test sees the last holder's write.
 
 use std::collections::BTreeSet;
 
-use super::change::Change;
-use crate::json;
-use crate::storage::server::backend::EditAttempt;
-use crate::storage::server::doubt::Fate;
-use crate::storage::server::token::lock_key;
-use crate::storage::sql::documents::{self, StateRow};
-use crate::storage::sql::rows::Rows;
+use super::change::{Change, StateChange};
+use super::evidence::evidence;
+use crate::storage::server::token::{LockToken, lock_key};
+use crate::storage::sql::documents;
 use crate::storage::sql::schema::SchemaInfo;
-use crate::storage::sql::session::{Commit, Evidence};
+use crate::storage::sql::session::Commit;
 use crate::storage::sql::statement::{Parameter, Statement, statement};
-use crate::storage::sql::tables::Tables;
 use crate::storage::sql::threads::{self, Append};
 
 /// A row that someone else has locked must not hold up the other members, so the group soon gives up on it.
 const LOCK_TIMEOUT: &str = "50ms";
 
-struct StateEdit<'a> {
-    before: Option<&'a StateRow>,
-    after: &'a StateRow,
-}
-
-pub fn commit(schema: &SchemaInfo, members: &[(EditAttempt, Change)]) -> Commit<'static> {
-    let (mut appends, mut states) = (Vec::new(), Vec::new());
-    for (_, change) in members {
-        match change {
-            Change::Append(append) => appends.push(append.as_ref()),
-            Change::State { before, after } => states.push(StateEdit { before: before.as_ref(), after }),
-        }
-    }
-    let fences = members.iter().flat_map(|(attempt, _)| &attempt.fences);
+pub fn commit(schema: &SchemaInfo, changes: &[Change]) -> Commit<'static> {
+    let appends: Vec<_> = changes.iter().filter_map(|change| change.append.as_ref()).collect();
+    let states: Vec<_> = changes.iter().filter_map(|change| change.state.as_ref()).collect();
+    let unlocks = changes.iter().filter_map(|change| change.write.unlock.as_ref());
+    let fences = changes.iter().flat_map(|change| &change.write.fences);
     let fences: BTreeSet<_> = fences.map(|token| (lock_key(&token.key), format!("%{}%", token.value))).collect();
 
     // A table that was small when it was last analysed would otherwise be scanned whole.
@@ -47,7 +34,7 @@ pub fn commit(schema: &SchemaInfo, members: &[(EditAttempt, Change)]) -> Commit<
     let tests = [test_fences(schema, fences), test_threads(schema, &appends), test_states(schema, &states)];
     writes.push(with_tests(statement!("SELECT 1"), tests));
     writes.extend(threads::insert_rows(schema, appends.iter().flat_map(|append| append.rows.clone())));
-    writes.extend(write_states(schema, &states));
+    writes.extend(write_states(schema, &states, unlocks));
     Commit { writes, evidence: Some(evidence(schema, &appends, &states)), ..Commit::default() }
 }
 
@@ -85,7 +72,7 @@ fn lock_threads(schema: &SchemaInfo, appends: &[&Append]) -> Test {
 }
 
 /// As in any edit, the lock's row is deleted before the commit. If someone has the lock, the insert fails.
-fn lock_states(schema: &SchemaInfo, states: &[StateEdit]) -> Option<Statement> {
+fn lock_states(schema: &SchemaInfo, states: &[&StateChange]) -> Option<Statement> {
     let table = &schema.tables.state;
     let rows = values("(?, '{}')", states.iter().map(|edit| [lock_key(&edit.after.key).into()]));
     (!states.is_empty()).then(|| rows.inside(&format!("INSERT INTO {table} (`key`, payload) "), ""))
@@ -130,83 +117,38 @@ fn test_threads(schema: &SchemaInfo, appends: &[&Append]) -> Test {
 }
 
 /// Each state has the predicted text and expiry, or has no row if none was predicted.
-fn test_states(schema: &SchemaInfo, states: &[StateEdit]) -> Test {
+fn test_states(schema: &SchemaInfo, states: &[&StateChange]) -> Test {
     let table = &schema.tables.state;
-    let row = |StateEdit { before, after }: &StateEdit| {
+    let row = |StateChange { before, after }: &&StateChange| {
+        let before = before.as_ref();
         let payload = before.map(|row| row.payload.as_str());
         [after.key.as_str().into(), payload.into(), before.and_then(|row| row.expires_at.as_deref()).into()]
+    };
+    // A jsonb column does not give back the text that it was given.
+    let is_same_json = match schema.state.kind_of("payload") {
+        "jsonb" => "json::jsonb IS NOT DISTINCT FROM payload",
+        _ => "json IS NOT DISTINCT FROM payload::text",
     };
     let wanted = values("(?, ?, ?::timestamp)", states.iter().map(row));
     let rest = format!(
         ") wanted (name, json, expiry) WHERE COALESCE((
-           SELECT json IS NOT DISTINCT FROM payload::text AND expires_at IS NOT DISTINCT FROM expiry
+           SELECT {is_same_json} AND expires_at IS NOT DISTINCT FROM expiry
            FROM {table} WHERE `key` = name
          ), json IS NULL)"
     );
     Test { select: wanted.inside("SELECT 1 FROM (", &rest), count: states.len() }
 }
 
-fn write_states(schema: &SchemaInfo, states: &[StateEdit]) -> Option<Statement> {
+/// The locks to release are among the fences, so they are known to be ours.
+fn write_states<'a>(
+    schema: &SchemaInfo,
+    states: &[&StateChange],
+    unlocks: impl Iterator<Item = &'a LockToken>,
+) -> Option<Statement> {
     let table = &schema.tables.state;
-    let locks = states.iter().map(|edit| lock_key(&edit.after.key).into());
+    let locked_keys = states.iter().map(|edit| &edit.after.key).chain(unlocks.map(|token| &token.key));
+    let locks = locked_keys.map(|key| lock_key(key).into());
     let unlock = statement!("WITH unlocked AS (DELETE FROM {table} WHERE `key` IN").then_list(locks);
     let upsert = documents::upsert_rows(schema, states.iter().map(|edit| edit.after.clone()), &schema.state_stamp());
     (!states.is_empty()).then(|| unlock.then(&format!(") {}", upsert.sql), upsert.parameters))
-}
-
-/// A row that a member writes, and that shows whether the group was applied.
-enum WrittenRow {
-    Message { payload: String },
-    State { before: Option<String>, after: String },
-}
-
-impl WrittenRow {
-    fn fate(&self, found: Option<&str>) -> Fate {
-        let (Self::Message { payload: written } | Self::State { after: written, .. }) = self;
-        if found.is_some_and(|found| json::is_same_value(found, written)) {
-            return Fate::Applied;
-        }
-        match self {
-            // Someone has written the state since it was predicted, which may have been after our write.
-            Self::State { before, .. } if before.as_deref() != found => Fate::Unknown,
-            _ => Fate::NotYet,
-        }
-    }
-}
-
-/// The group is one transaction, so any one member's row shows that all of it was applied.
-fn evidence(schema: &SchemaInfo, appends: &[&Append], states: &[StateEdit]) -> Evidence {
-    let Tables { threads, messages, state, .. } = &schema.tables;
-    // A select cannot wait for a message that is not committed yet. Locking its thread waits for the transaction.
-    let lock = |append: &&Append| statement!("SELECT 1 FROM {threads} WHERE id = ? FOR UPDATE", append.after.thread_id);
-    let mut statements: Vec<_> = appends.iter().map(lock).collect();
-    let lock_count = statements.len();
-
-    let mut written = Vec::new();
-    for Append { after, last_payload, .. } in appends {
-        statements.push(statement!(
-            "SELECT payload FROM {messages} WHERE thread_id = ? AND `position` = ? AND run_id = ?",
-            after.thread_id,
-            after.last.position,
-            after.last.run_id.clone()
-        ));
-        written.push(WrittenRow::Message { payload: last_payload.clone() });
-    }
-    for StateEdit { before, after } in states {
-        statements.push(statement!("SELECT payload FROM {state} WHERE `key` = ? FOR UPDATE", after.key.as_str()));
-        written.push(WrittenRow::State { before: before.map(|row| row.payload.clone()), after: after.payload.clone() });
-    }
-
-    let judge = move |results: Vec<Rows>| {
-        let found = results.into_iter().skip(lock_count).map(Rows::first::<String>);
-        let fates: Vec<_> = written.iter().zip(found).map(|(row, found)| row.fate(found.as_deref())).collect();
-        if fates.contains(&Fate::Applied) {
-            Fate::Applied
-        } else if fates.contains(&Fate::Unknown) {
-            Fate::Unknown
-        } else {
-            Fate::NotYet
-        }
-    };
-    Evidence { statements, judge: Box::new(judge) }
 }
