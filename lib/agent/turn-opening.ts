@@ -153,7 +153,7 @@ export async function openTurn(setup: AgentSetup, request: TurnRequest): Promise
     earlierRunIds,
     schema,
     hasIdempotencyKey: request.idempotencyKey !== undefined,
-    startsAfresh: !isResume && status.state === 'finished',
+    startsAfresh: !isResume && !opening.hasOpenCalls,
     conversation,
     mode,
     settings,

@@ -692,6 +692,10 @@ export type TurnOpening = {
   isAnswered: boolean;
   standing: TurnStanding;
   /**
+   * Some call has no result.
+   */
+  hasOpenCalls: boolean;
+  /**
    * Some call has no result, and a resume would give it one without waiting for anybody.
    */
   hasCallsToSettle: boolean;

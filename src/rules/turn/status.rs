@@ -91,6 +91,8 @@ pub struct Opening {
     /// There is nothing to resume, and the first of the entries is the last turn's answer.
     pub is_answered: bool,
     pub standing: Standing,
+    /// Some call has no result.
+    pub has_open_calls: bool,
     /// Some call has no result, and a resume would give it one without waiting for anybody.
     pub has_calls_to_settle: bool,
 }
@@ -108,6 +110,7 @@ pub(super) fn opening(tail: &Tail, notes: Option<&RawValue>) -> Result<Opening> 
         parked_run_id: tail.steps.all().last().and_then(|step| step.parked_by.as_ref()?.run_id.clone()),
         is_answered: tail.is_answered,
         standing: standing(tail, notes),
+        has_open_calls: tail.open_step().is_some(),
         has_calls_to_settle: tail.open_step().is_some_and(|step| {
             step.open_calls().any(|one| !matches!(plan::inherited(step, one, &Claims::default()), Verdict::Wait))
         }),

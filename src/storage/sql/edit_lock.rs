@@ -88,7 +88,7 @@ impl<'a> LockedEdit<'a> {
             _ => {}
         }
         let release = committed_lock.map(|token| locks::delete_own(schema, token));
-        match session.commit(Commit { writes, fences, release, evidence }).await {
+        match session.commit(Commit { begin: None, writes, fences, release, evidence }).await {
             Ok(()) => Ok(true),
             Err(Failure::Final(Error::LockLost { key })) if committed_lock.is_some_and(|token| token.key == key) => {
                 Ok(false)

@@ -24,6 +24,7 @@ pub async fn lock_and_read(
 ) -> Attempt<Option<(Instant, Found)>> {
     let Some((mut before, after)) = schema.dialect.around_lock_and_read() else { return Ok(None) };
     before.push(locks::insert_unless_held(schema, token, term)?);
+    session.prepare_statements();
     let asked_at = Instant::now();
     let (mut results, found) = read_between(session, schema, reads, (before, after)).await?;
     let is_ours = results.pop().is_some_and(|inserted| inserted.changed == 1);

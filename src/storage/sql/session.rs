@@ -24,6 +24,8 @@ pub struct Evidence {
 
 #[derive(Default)]
 pub struct Commit<'a> {
+    /// Opens the transaction, in place of the driver's own statements.
+    pub begin: Option<Statement>,
     pub writes: Vec<Statement>,
     pub fences: Vec<Fence<'a>>,
     /// Deletes the row of a fence, once that has been checked.
@@ -48,6 +50,9 @@ pub trait SqlSession: Send {
     async fn transact(&mut self, statements: Vec<Statement>) -> Attempt<Vec<Rows>>;
 
     async fn roll_back(&mut self) -> Attempt<()>;
+
+    /// Has the server keep the plans of the statements that follow. One may then fail once, after a table is altered.
+    fn prepare_statements(&mut self) {}
 
     /// Whether a commit whose answer is lost can only be settled by its `Evidence`.
     fn needs_evidence(&self) -> bool;

@@ -52,6 +52,11 @@ pub trait Connection: Send {
     /// Runs statements in order, in one round trip.
     async fn run(&mut self, statements: &[Statement], sinks: &mut [Sink<'_>]) -> Result<(), FaultAt>;
 
+    /// As `run`, for statements that will be run again and again. After a table has been altered, it may fail once.
+    async fn run_prepared(&mut self, statements: &[Statement], sinks: &mut [Sink<'_>]) -> Result<(), FaultAt> {
+        self.run(statements, sinks).await
+    }
+
     /// `None` if the driver only finds out by using the connection.
     fn is_closed(&self) -> Option<bool>;
 }

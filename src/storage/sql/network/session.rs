@@ -29,6 +29,7 @@ pub struct NetworkSession {
     transaction_evidence: Option<Evidence>,
     /// How long a commit may take to reach the server.
     write_window: Duration,
+    prepares: bool,
 }
 
 enum Unfinished {
@@ -46,6 +47,7 @@ impl NetworkSession {
             is_in_transaction: false,
             transaction_evidence: None,
             write_window: WRITE_WINDOW,
+            prepares: false,
         })
     }
 
@@ -73,7 +75,13 @@ impl NetworkSession {
             None => self.pool.lend(self.purpose).await?,
         };
         let mut sinks = Sink::for_each(statements, scan);
-        let outcome = match timeout(TIMEOUT, loan.pooled.connection.run(statements, &mut sinks)).await {
+        let connection = &mut loan.pooled.connection;
+        let running = if self.prepares {
+            connection.run_prepared(statements, &mut sinks)
+        } else {
+            connection.run(statements, &mut sinks)
+        };
+        let outcome = match timeout(TIMEOUT, running).await {
             Ok(Ok(())) => Ok(sinks.into_iter().map(|sink| sink.rows).collect()),
             Ok(Err(fault)) => Err(Unfinished::Failed(fault)),
             Err(_) => Err(Unfinished::TimedOut),
@@ -101,6 +109,15 @@ impl NetworkSession {
             Unfinished::Failed(FaultAt { fault, .. }) => fault.into(),
             Unfinished::TimedOut => Failure::TimedOut(no_answer(self.pool.driver.name())),
         }
+    }
+
+    /// The statements with which a request that commits must start.
+    async fn begin_unless_open(&mut self, begin: Option<Statement>) -> Attempt<Vec<Statement>> {
+        if self.is_in_transaction {
+            return Ok(Vec::new());
+        }
+        self.test_idle_connection().await?;
+        Ok(begin.map_or_else(|| self.pool.driver.begin(), |begin| vec![begin]))
     }
 
     /// A write on a connection that the server has closed would be in doubt for no reason.
@@ -143,13 +160,9 @@ impl SqlSession for NetworkSession {
         Ok(results)
     }
 
-    async fn commit(&mut self, Commit { writes, fences, release, evidence }: Commit<'_>) -> Attempt<()> {
+    async fn commit(&mut self, Commit { begin, writes, fences, release, evidence }: Commit<'_>) -> Attempt<()> {
         let pool = self.pool.clone();
-        let mut statements = Vec::new();
-        if !self.is_in_transaction {
-            self.test_idle_connection().await?;
-            statements = pool.driver.begin();
-        }
+        let mut statements = self.begin_unless_open(begin).await?;
         statements.extend(writes);
         let first_fence = statements.len();
         statements.extend(fences.iter().map(|fence| pool.driver.assert_held(fence.own_row.clone())));
@@ -177,11 +190,7 @@ impl SqlSession for NetworkSession {
 
     async fn transact(&mut self, statements: Vec<Statement>) -> Attempt<Vec<Rows>> {
         let pool = self.pool.clone();
-        let mut all = Vec::new();
-        if !self.is_in_transaction {
-            self.test_idle_connection().await?;
-            all = pool.driver.begin();
-        }
+        let mut all = self.begin_unless_open(None).await?;
         let own = all.len()..all.len() + statements.len();
         all.extend(statements);
         all.extend(pool.driver.commit_before(WriteDeadline::from_now(&pool.clock).at));
@@ -206,6 +215,10 @@ impl SqlSession for NetworkSession {
             self.run(&self.pool.driver.roll_back()).await?;
         }
         Ok(())
+    }
+
+    fn prepare_statements(&mut self) {
+        self.prepares = true;
     }
 
     fn needs_evidence(&self) -> bool {

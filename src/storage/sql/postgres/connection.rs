@@ -9,10 +9,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::BytesMut;
 use futures_util::TryStreamExt;
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use tokio_postgres::Client;
 use tokio_postgres::types::{Format, FromSql, IsNull, ToSql, Type, to_sql_checked};
 
+use super::prepared::Prepared;
 use crate::storage::net::endpoint::Endpoint;
 use crate::storage::net::postgres::{PostgresClient, PostgresUrl};
 use crate::storage::sql::network::{Connection, Fault, FaultAt};
@@ -24,19 +25,25 @@ type Converted<T> = Result<T, Box<dyn StdError + Sync + Send>>;
 pub struct PostgresConnection {
     pub connected: PostgresClient,
     pub url: Arc<PostgresUrl>,
+    pub prepared: Prepared,
 }
 
 #[async_trait]
 impl Connection for PostgresConnection {
     /// Once a statement fails, the server refuses the rest of its transaction.
     async fn run(&mut self, statements: &[Statement], sinks: &mut [Sink<'_>]) -> Result<(), FaultAt> {
-        // All are read at once: one statement's answer may need a type looked up, behind the rows of the next.
-        let running =
-            statements.iter().zip(sinks).map(|(statement, sink)| run(&self.connected.client, statement, sink));
-        for (statement, outcome) in join_all(running).await.into_iter().enumerate() {
-            outcome.map_err(|error| FaultAt { statement, fault: fault(&self.url.endpoint, &error) })?;
+        run_all(&self.connected.client, &self.url.endpoint, statements, vec![None; statements.len()], sinks).await
+    }
+
+    async fn run_prepared(&mut self, statements: &[Statement], sinks: &mut [Sink<'_>]) -> Result<(), FaultAt> {
+        let client = &self.connected.client;
+        let known = statements.iter().map(|statement| self.prepared.find(statement)).collect();
+        let running = run_all(client, &self.url.endpoint, statements, known, sinks);
+        let (outcome, ()) = join(running, self.prepared.learn(client, statements)).await;
+        if matches!(outcome, Err(FaultAt { fault: Fault::Refused(_), .. })) {
+            self.prepared.forget_all();
         }
-        Ok(())
+        outcome
     }
 
     fn is_closed(&self) -> Option<bool> {
@@ -44,17 +51,47 @@ impl Connection for PostgresConnection {
     }
 }
 
-async fn run(client: &Client, statement: &Statement, sink: &mut Sink<'_>) -> Result<(), tokio_postgres::Error> {
+async fn run_all(
+    client: &Client,
+    endpoint: &Endpoint,
+    statements: &[Statement],
+    prepared: Vec<Option<tokio_postgres::Statement>>,
+    sinks: &mut [Sink<'_>],
+) -> Result<(), FaultAt> {
+    // All are read at once: one statement's answer may need a type looked up, behind the rows of the next.
+    let running = statements.iter().zip(prepared).zip(sinks);
+    let running = running.map(|((statement, prepared), sink)| run(client, statement, prepared, sink));
+    for (statement, outcome) in join_all(running).await.into_iter().enumerate() {
+        outcome.map_err(|error| FaultAt { statement, fault: fault(endpoint, &error) })?;
+    }
+    Ok(())
+}
+
+/// With PostgreSQL's quotes, and its `$1`, `$2` and so on for the marks.
+pub fn numbered(sql: &str) -> String {
+    let mut numbered = String::new();
+    for (number, part) in sql.replace('`', "\"").split('?').enumerate() {
+        _ = if number == 0 { write!(numbered, "{part}") } else { write!(numbered, "${number}{part}") };
+    }
+    numbered
+}
+
+async fn run(
+    client: &Client,
+    statement: &Statement,
+    prepared: Option<tokio_postgres::Statement>,
+    sink: &mut Sink<'_>,
+) -> Result<(), tokio_postgres::Error> {
     // Only the simple protocol takes several commands in one message. It has no parameters.
     if statement.parameters.is_empty() && statement.sql.contains(';') {
         return client.batch_execute(&statement.sql).await;
     }
-    let mut sql = String::new();
-    for (number, part) in statement.sql.replace('`', "\"").split('?').enumerate() {
-        _ = if number == 0 { write!(sql, "{part}") } else { write!(sql, "${number}{part}") };
-    }
-    let parameters = statement.parameters.iter().map(|parameter| (parameter, Type::UNKNOWN));
-    let mut rows = pin!(client.query_typed_raw(&sql, parameters).await?);
+    let mut rows = pin!(if let Some(prepared) = &prepared {
+        client.query_raw(prepared, &statement.parameters).await?
+    } else {
+        let parameters = statement.parameters.iter().map(|parameter| (parameter, Type::UNKNOWN));
+        client.query_typed_raw(&numbered(&statement.sql), parameters).await?
+    });
     while let Some(row) = rows.try_next().await? {
         let cell = |column| row.try_get::<_, Option<Cell>>(column).map(|cell| cell.map(|cell| cell.0));
         sink.push((0..row.len()).map(cell).collect::<Result<_, _>>()?);

@@ -12,6 +12,19 @@ pub const NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::int8";
 /// The planner plans for a thread of average length, and would then sort a long one to find its last page.
 const USE_INDEXES: &str = "SET LOCAL enable_bitmapscan = off; SET LOCAL enable_seqscan = off; SET LOCAL jit = off";
 
+/// To be selected. With `synchronous_commit = off` the server would acknowledge a commit that a crash can still undo.
+pub const SYNC_THE_COMMIT: &str =
+    "CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'local', true) END";
+
+/// Opens the transaction of one of a turn's requests, with one `setting` more. Its statements find their rows by key,
+/// so one plan serves for any values.
+pub fn begin_for_turn(setting: &str) -> Statement {
+    statement!(
+        "BEGIN ISOLATION LEVEL READ COMMITTED; {USE_INDEXES}; SET LOCAL plan_cache_mode = force_generic_plan;
+         SET LOCAL idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'; SET LOCAL {setting}"
+    )
+}
+
 pub struct PostgresDialect;
 
 impl Dialect for PostgresDialect {
@@ -94,10 +107,6 @@ impl Dialect for PostgresDialect {
     /// The commit does not wait for the disk. A crash can then take the lock back, but a turn's first write tests the
     /// lock, and makes it durable with itself.
     fn around_lock_and_read(&self) -> Option<(Vec<Statement>, Vec<Statement>)> {
-        let begin = statement!(
-            "BEGIN ISOLATION LEVEL READ COMMITTED; {USE_INDEXES}; SET LOCAL synchronous_commit = off;
-             SET LOCAL idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'"
-        );
-        Some((vec![begin], vec![statement!("COMMIT")]))
+        Some((vec![begin_for_turn("synchronous_commit = off")], vec![statement!("COMMIT")]))
     }
 }

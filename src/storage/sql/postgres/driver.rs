@@ -5,7 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::connection::{PostgresConnection, fault};
-use super::dialect::NOW;
+use super::dialect::{NOW, SYNC_THE_COMMIT};
+use super::prepared::Prepared;
 use crate::storage::net::endpoint::ConnectError;
 use crate::storage::net::postgres::PostgresUrl;
 use crate::storage::server::backend::OnWakeup;
@@ -39,7 +40,9 @@ impl Driver for PostgresDriver {
 
     async fn connect(&self) -> Result<Box<dyn Connection>, Fault> {
         match self.0.connect().await {
-            Ok(connected) => Ok(Box::new(PostgresConnection { connected, url: self.0.clone() })),
+            Ok(connected) => {
+                Ok(Box::new(PostgresConnection { connected, url: self.0.clone(), prepared: Prepared::new() }))
+            }
             Err(ConnectError::Driver(error)) => Err(fault(&self.0.endpoint, &error)),
             Err(ConnectError::Other(error)) => Err(Fault::Refused(error)),
         }
@@ -49,12 +52,10 @@ impl Driver for PostgresDriver {
         super::listening::listen(&self.0, wake).await
     }
 
-    /// With `synchronous_commit = off` the server would acknowledge a commit that a crash can still undo.
     fn begin(&self) -> Vec<Statement> {
         let settings = statement!(
             "SELECT txid_current(), pg_postmaster_start_time(), now(),
-             set_config('idle_in_transaction_session_timeout', '{IDLE_TRANSACTION_SECONDS}s', true),
-             CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'local', true) END"
+             set_config('idle_in_transaction_session_timeout', '{IDLE_TRANSACTION_SECONDS}s', true), {SYNC_THE_COMMIT}"
         );
         vec![statement!("BEGIN ISOLATION LEVEL READ COMMITTED"), settings]
     }

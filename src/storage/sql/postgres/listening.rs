@@ -1,9 +1,9 @@
 //! Wake-ups through LISTEN and NOTIFY.
 
 use tokio::time::timeout;
-use tokio_postgres::SimpleQueryMessage;
 
 use super::connection::fault;
+use super::pooler;
 use crate::storage::net::endpoint::ConnectError;
 use crate::storage::net::postgres::{PostgresClient, PostgresUrl};
 use crate::storage::server::backend::OnWakeup;
@@ -24,31 +24,18 @@ pub async fn listen(url: &PostgresUrl, wake: OnWakeup<'_>) -> Result<(), Fault> 
     Err(Fault::Broken(format!("{}: the connection that listens has closed", url.endpoint.name)))
 }
 
-/// `None` behind a pooler in transaction mode, where a LISTEN would stay on a connection that others then use.
-/// A pooler shows itself by giving two clients the same server process, or one client two.
+/// `None` behind a pooler, where a LISTEN could stay on a connection that others then use.
 async fn subscribe(url: &PostgresUrl) -> Result<Option<PostgresClient>, Fault> {
-    let connect = || async {
-        url.connect().await.map_err(|error| match error {
-            ConnectError::Driver(error) => fault(&url.endpoint, &error),
-            ConnectError::Other(error) => Fault::Refused(error),
-        })
-    };
-    let (own, other) = (connect().await?, connect().await?);
-    let listen_unless_pooled = async {
-        let (first, others, second) = (process_of(&own).await?, process_of(&other).await?, process_of(&own).await?);
-        if first == others || first != second {
+    let connected = url.connect().await.map_err(|error| match error {
+        ConnectError::Driver(error) => fault(&url.endpoint, &error),
+        ConnectError::Other(error) => Fault::Refused(error),
+    })?;
+    let listen_if_direct = async {
+        if !pooler::is_direct(&connected.client).await? {
             return Ok(false);
         }
-        own.client.batch_execute(&format!("LISTEN {CHANNEL}")).await.map(|()| true)
+        connected.client.batch_execute(&format!("LISTEN {CHANNEL}")).await.map(|()| true)
     };
-    let is_listening = listen_unless_pooled.await.map_err(|error| fault(&url.endpoint, &error))?;
-    Ok(is_listening.then_some(own))
-}
-
-async fn process_of(connected: &PostgresClient) -> Result<Option<String>, tokio_postgres::Error> {
-    let messages = connected.client.simple_query("SELECT pg_backend_pid()").await?;
-    Ok(messages.iter().find_map(|message| match message {
-        SimpleQueryMessage::Row(row) => row.get(0).map(str::to_owned),
-        _ => None,
-    }))
+    let is_listening = listen_if_direct.await.map_err(|error| fault(&url.endpoint, &error))?;
+    Ok(is_listening.then_some(connected))
 }

@@ -118,6 +118,7 @@ async fn commit(session: &mut NetworkSession, schema: &SchemaInfo, members: Vec<
     }
 
     let commit_of = schema.dialect.predicted_commit().expect("only such a dialect has groups");
+    session.prepare_statements();
     let outcome = session.commit(commit_of(schema, &changes)).await;
     for (change, (reply, written)) in changes.into_iter().zip(replies) {
         _ = reply.send(match &outcome {

@@ -9,13 +9,14 @@ use super::change::{Change, StateChange};
 use super::evidence::evidence;
 use crate::storage::server::token::{LockToken, lock_key};
 use crate::storage::sql::documents;
+use crate::storage::sql::postgres::{SYNC_THE_COMMIT, begin_for_turn};
 use crate::storage::sql::schema::SchemaInfo;
 use crate::storage::sql::session::Commit;
 use crate::storage::sql::statement::{Parameter, Statement, statement};
 use crate::storage::sql::threads::{self, Append};
 
 /// A row that someone else has locked must not hold up the other members, so the group soon gives up on it.
-const LOCK_TIMEOUT: &str = "50ms";
+const LOCK_TIMEOUT: &str = "lock_timeout = '50ms'";
 
 pub fn commit(schema: &SchemaInfo, changes: &[Change]) -> Commit<'static> {
     let appends: Vec<_> = changes.iter().filter_map(|change| change.append.as_ref()).collect();
@@ -24,18 +25,15 @@ pub fn commit(schema: &SchemaInfo, changes: &[Change]) -> Commit<'static> {
     let fences = changes.iter().flat_map(|change| &change.write.fences);
     let fences: BTreeSet<_> = fences.map(|token| (lock_key(&token.key), format!("%{}%", token.value))).collect();
 
-    // A table that was small when it was last analysed would otherwise be scanned whole.
-    let settings = statement!(
-        "SELECT set_config('lock_timeout', '{LOCK_TIMEOUT}', true), set_config('enable_seqscan', 'off', true),
-         set_config('jit', 'off', true)"
-    );
-    let mut writes = vec![with_tests(settings, [lock_threads(schema, &appends)])];
-    writes.extend(lock_states(schema, &states));
-    let tests = [test_fences(schema, fences), test_threads(schema, &appends), test_states(schema, &states)];
-    writes.push(with_tests(statement!("SELECT 1"), tests));
+    let lock_all = lock_states(schema, &states).then(&format!("SELECT {SYNC_THE_COMMIT}"), []);
+    let tests = [test_threads(schema, &appends), test_states(schema, &states)];
+    let mut writes = vec![
+        with_tests(lock_all, [lock_threads(schema, &appends), test_fences(schema, fences)]),
+        with_tests(write_states(schema, &states, unlocks).then("SELECT 1", []), tests),
+    ];
     writes.extend(threads::insert_rows(schema, appends.iter().flat_map(|append| append.rows.clone())));
-    writes.extend(write_states(schema, &states, unlocks));
-    Commit { writes, evidence: Some(evidence(schema, &appends, &states)), ..Commit::default() }
+    let begin = Some(begin_for_turn(LOCK_TIMEOUT));
+    Commit { begin, writes, evidence: Some(evidence(schema, &appends, &states)), ..Commit::default() }
 }
 
 /// Passes if `select` finds `count` rows.
@@ -72,10 +70,14 @@ fn lock_threads(schema: &SchemaInfo, appends: &[&Append]) -> Test {
 }
 
 /// As in any edit, the lock's row is deleted before the commit. If someone has the lock, the insert fails.
-fn lock_states(schema: &SchemaInfo, states: &[&StateChange]) -> Option<Statement> {
+/// This goes before a `SELECT`.
+fn lock_states(schema: &SchemaInfo, states: &[&StateChange]) -> Statement {
+    if states.is_empty() {
+        return statement!("");
+    }
     let table = &schema.tables.state;
     let rows = values("(?, '{}')", states.iter().map(|edit| [lock_key(&edit.after.key).into()]));
-    (!states.is_empty()).then(|| rows.inside(&format!("INSERT INTO {table} (`key`, payload) "), ""))
+    rows.inside(&format!("WITH locked AS (INSERT INTO {table} (`key`, payload) "), ")")
 }
 
 /// A key-share lock blocks a DELETE of the row, and lets its renewal through.
@@ -139,16 +141,20 @@ fn test_states(schema: &SchemaInfo, states: &[&StateChange]) -> Test {
     Test { select: wanted.inside("SELECT 1 FROM (", &rest), count: states.len() }
 }
 
-/// The locks to release are among the fences, so they are known to be ours.
+/// This goes before a `SELECT`, which sees the rows as they were. The locks to release are among the fences, so they
+/// are known to be ours.
 fn write_states<'a>(
     schema: &SchemaInfo,
     states: &[&StateChange],
     unlocks: impl Iterator<Item = &'a LockToken>,
-) -> Option<Statement> {
+) -> Statement {
+    if states.is_empty() {
+        return statement!("");
+    }
     let table = &schema.tables.state;
     let locked_keys = states.iter().map(|edit| &edit.after.key).chain(unlocks.map(|token| &token.key));
     let locks = locked_keys.map(|key| lock_key(key).into());
     let unlock = statement!("WITH unlocked AS (DELETE FROM {table} WHERE `key` IN").then_list(locks);
     let upsert = documents::upsert_rows(schema, states.iter().map(|edit| edit.after.clone()), &schema.state_stamp());
-    (!states.is_empty()).then(|| unlock.then(&format!(") {}", upsert.sql), upsert.parameters))
+    unlock.then(&format!("), written AS ({})", upsert.sql), upsert.parameters)
 }

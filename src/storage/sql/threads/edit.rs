@@ -39,7 +39,7 @@ pub async fn edit(session: &mut dyn SqlSession, schema: &SchemaInfo, attempt: &E
             let end = edit.end();
             let (writes, evidence) = edit.finish(session).await?;
             let fences = locks::fences(schema, &attempt.fences);
-            session.commit(Commit { writes, fences, release: None, evidence }).await?;
+            session.commit(Commit { writes, fences, evidence, ..Commit::default() }).await?;
             remember(schema, key, end);
             return Ok(EditOutcome::Done(answers));
         }
