@@ -1,4 +1,4 @@
-//! The one way that anything is written to Redis: atomically, before a deadline and under its locks.
+//! How one key is written to Redis: atomically, before a deadline and under its locks.
 
 use std::sync::LazyLock;
 
@@ -6,18 +6,27 @@ use redis::Script;
 
 use super::connection::{Commands, Fault};
 use super::keyspace::Keyspace;
-use crate::storage::server::backend::ServerKey;
+use super::predictions::Observation;
+use crate::storage::server::backend::{Put, ServerKey};
 use crate::storage::server::doubt::WriteDeadline;
 use crate::storage::server::failure::{Attempt, Failure};
 use crate::storage::server::token::LockToken;
 
-static COMMIT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("scripts/commit.lua")));
+static COMMIT: LazyLock<Script> = LazyLock::new(|| writing_script(include_str!("scripts/commit.lua")));
+
+/// A script that may call the functions in `writing.lua`.
+pub fn writing_script(body: &str) -> Script {
+    Script::new(&[include_str!("scripts/writing.lua"), body].concat())
+}
 
 /// How long a draft outlives a connection that breaks before its script. Longer than a write's deadline.
 const DRAFT_MILLIS: u64 = 10_000;
 
 /// Redis refuses an expiry that overflows. This one is 30,000 years away.
 const LONGEST_TTL_SECONDS: f64 = 1e12;
+
+/// What a script says of a write that reaches it after its deadline.
+pub const TOO_LATE: i64 = -1;
 
 /// What the script says when the list that an append continues is no longer there.
 const LIST_IS_GONE: i64 = -2;
@@ -31,7 +40,11 @@ pub enum Ttl {
 }
 
 impl Ttl {
-    fn argument(self) -> String {
+    pub fn of(put: &Put) -> Self {
+        put.ttl_seconds.map_or(Self::None, Self::Seconds)
+    }
+
+    pub fn argument(self) -> String {
         match self {
             Self::Seconds(seconds) if seconds <= LONGEST_TTL_SECONDS => (seconds * 1000.0).ceil().to_string(),
             Self::None | Self::Seconds(_) => "none".into(),
@@ -87,10 +100,10 @@ pub async fn commit(
     own_lock: Option<&LockToken>,
     makes_work: bool,
 ) -> Attempt<Commit> {
+    let mut observation = Observation::begin(key);
     let connection = keys.connections.ready_for_write().await?;
     let deadline = WriteDeadline::from_now(&keys.connections.clock);
-    // No value's key starts as a lock's does.
-    let draft = keys.lock_key(&format!("draft:{}", uuid::Uuid::new_v4()));
+    let draft = keys.scratch_key("draft");
 
     let mut commands = Commands::invoking(&COMMIT);
     let (action, ttl, length, entries): (_, _, _, &[&str]) = match change {
@@ -122,14 +135,16 @@ pub async fn commit(
     };
     let server = &keys.connections.url.endpoint.name;
     match usize::try_from(result) {
-        Ok(0) => Ok(Commit::Done),
+        Ok(0) => {
+            observation.note_change(change);
+            Ok(Commit::Done)
+        }
         Ok(lost) => fences.get(lost - 1).map_or(Ok(Commit::OwnLockExpired), |fence| Err(fence.lost().into())),
         Err(_) if result == LIST_IS_GONE => {
             Err(Failure::Interrupted(format!("{server}: key [{}] was replaced during an append", key.text)))
         }
         Err(_) => {
-            // The server's clock may have been stepped, and a new connection reads it again.
-            keys.connections.forget_shared();
+            keys.connections.doubt_clock();
             Err(Failure::too_late(server))
         }
     }

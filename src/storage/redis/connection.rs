@@ -169,6 +169,11 @@ impl Connections {
         self.shared.lock().take();
     }
 
+    /// A write has arrived late. The server's clock may have been stepped, and a new connection reads it again.
+    pub fn doubt_clock(&self) {
+        self.forget_shared();
+    }
+
     pub fn close(&self) {
         self.forget_shared();
         self.for_renewals.lock().take();

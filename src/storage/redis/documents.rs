@@ -8,6 +8,7 @@ use super::commit::{Change, Commit, Ttl, commit};
 use super::connection::Commands;
 use super::edit::{lock_and_read, read_one, write_and_unlock};
 use super::keyspace::Keyspace;
+use super::predictions::Observation;
 use crate::rules::{Answer, Operation, Request, tasks};
 use crate::storage::server::backend::{EditAttempt, EditOutcome, Put, ServerKey};
 use crate::storage::server::documents::{RuleOutput, apply};
@@ -17,7 +18,9 @@ use crate::storage::server::token::LockToken;
 use crate::{Error, Result};
 
 pub async fn read(keys: &Keyspace, key: &ServerKey, request: &Request) -> Attempt<Answer> {
+    let mut observation = Observation::begin(key);
     let stored: Option<Vec<u8>> = read_one(keys, key, &get(keys, key)).await?;
+    observation.note_value(stored.as_deref());
     Ok(answer(keys, key, stored.as_deref(), request)?)
 }
 
@@ -56,8 +59,8 @@ pub async fn finish_edit(
     write_and_unlock(keys, attempt, change, answers, look).await
 }
 
-fn change_to(put: &Put) -> Change<'_> {
-    Change::Set(&put.payload, put.ttl_seconds.map_or(Ttl::None, Ttl::Seconds)).unless_expired()
+pub fn change_to(put: &Put) -> Change<'_> {
+    Change::Set(&put.payload, Ttl::of(put)).unless_expired()
 }
 
 async fn fate_of(
@@ -84,13 +87,13 @@ fn adds_tasks(request: &Request) -> bool {
     matches!(request.operation, Operation::Tasks(tasks::Operation::Add { .. } | tasks::Operation::AddMany { .. }))
 }
 
-fn get(keys: &Keyspace, key: &ServerKey) -> Commands {
+pub fn get(keys: &Keyspace, key: &ServerKey) -> Commands {
     let mut commands = Commands::plain();
     commands.pipeline.get(keys.value_key(&key.text));
     commands
 }
 
-fn run_rules(keys: &Keyspace, key: &ServerKey, stored: Option<&[u8]>, batch: &[Request]) -> Result<RuleOutput> {
+pub fn run_rules(keys: &Keyspace, key: &ServerKey, stored: Option<&[u8]>, batch: &[Request]) -> Result<RuleOutput> {
     stored.map_or(Ok(()), check_encoding).map_err(|error| key.blame(error))?;
     apply(key, stored, batch, keys.connections.clock.now())
 }

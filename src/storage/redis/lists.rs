@@ -35,6 +35,17 @@ pub struct Slice {
 }
 
 impl Slice {
+    /// The end of a list, which has a last element unless it is empty.
+    pub fn tail(length: u64, last: Option<&[u8]>) -> Self {
+        Self { length, start: length.saturating_sub(1), elements: last.into_iter().map(<[u8]>::to_vec).collect() }
+    }
+
+    /// The last element of the whole list, if it is among these.
+    pub fn last_of_list(&self) -> Option<&[u8]> {
+        let reaches_end = self.start + self.elements.len() as u64 == self.length;
+        self.elements.last().filter(|_| reaches_end).map(Vec::as_slice)
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = Result<&str>> {
         let entries = self.elements.iter().zip(self.start..);
         entries.map(|(element, index)| {

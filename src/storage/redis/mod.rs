@@ -8,8 +8,12 @@ mod edit;
 mod keyspace;
 mod lists;
 mod locks;
+mod predictions;
 mod queue;
+mod read_ahead;
+mod receipts;
 mod threads;
+mod turn_write;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,11 +27,14 @@ use super::server::ServerStore;
 use super::server::backend::{Backend, EditAttempt, EditOutcome, OnWakeup, Put, ServerKey};
 use super::server::failure::Attempt;
 use super::server::queue::storage::QueueStorage;
+use super::server::read_ahead::{Found, Reads};
 use super::server::token::LockToken;
+use super::server::turn_write::{Write, Written};
 use crate::Result;
 use crate::rules::{Answer, Kind, Operation, Request};
 use connection::Connections;
 use keyspace::Keyspace;
+use receipts::SpentReceipts;
 
 #[derive(Debug)]
 pub struct RedisOptions {
@@ -38,7 +45,8 @@ pub struct RedisOptions {
 pub fn open(url: &str, options: &RedisOptions) -> Result<ServerStore> {
     let parsed = RedisUrl::parse(url)?;
     let identity = format!("{} under [{}]", parsed.endpoint.name, options.prefix).into();
-    let keys = Keyspace { connections: Connections::new(parsed, options.durable), prefix: options.prefix.clone() };
+    let connections = Connections::new(parsed, options.durable);
+    let keys = Keyspace { connections, prefix: options.prefix.clone(), spent_receipts: SpentReceipts::default() };
     Ok(ServerStore::shared(&format!("{url} {options:?}"), Redis { identity, keys }))
 }
 
@@ -79,6 +87,19 @@ impl Backend for Redis {
         locks::try_take(&self.keys, token, term).await
     }
 
+    async fn try_lock_and_read(
+        &self,
+        token: &LockToken,
+        term: Duration,
+        reads: &Arc<Reads>,
+    ) -> Attempt<Option<(Instant, Found)>> {
+        read_ahead::lock_and_read(&self.keys, token, term, reads).await
+    }
+
+    async fn write_turn(&self, write: &Write) -> Attempt<Option<Written>> {
+        turn_write::write(&self.keys, write).await
+    }
+
     async fn renew(&self, locks: &[(LockToken, Duration)]) -> Attempt<Vec<bool>> {
         locks::renew(&self.keys, locks).await
     }
@@ -92,7 +113,13 @@ impl Backend for Redis {
     }
 
     async fn admin(&self, request: &Arc<AdminRequest>) -> Attempt<Answer> {
-        admin::answer(&self.keys, request).await
+        let answer = admin::answer(&self.keys, request).await;
+        if let AdminRequest::Purge { keys, .. } = request.as_ref() {
+            for text in keys.iter().cloned() {
+                predictions::take(&ServerKey { text, address: None, store: self.identity.clone() });
+            }
+        }
+        answer
     }
 
     fn queues(&self) -> &dyn QueueStorage {

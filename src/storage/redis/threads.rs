@@ -7,8 +7,9 @@ use super::commit::{Change, Ttl};
 use super::documents;
 use super::edit::{lock_and_read, write_and_unlock};
 use super::keyspace::Keyspace;
-use super::lists::{self, Stored};
-use crate::rules::thread::{Operation, Transcript};
+use super::lists::{self, Slice, Stored};
+use super::predictions::Observation;
+use crate::rules::thread::{Operation, Page, Transcript};
 use crate::rules::{Answer, Document, Kind, Request};
 use crate::storage::server::backend::{EditAttempt, EditOutcome, ServerKey};
 use crate::storage::server::documents::discard;
@@ -18,20 +19,34 @@ use crate::{Result, json};
 
 pub async fn read(keys: &Keyspace, key: &ServerKey, request: &Request, operation: &Operation) -> Attempt<Answer> {
     let stored = match operation {
-        Operation::Messages(page) => lists::page(keys, key, page).await?,
+        Operation::Messages(page) => read_page(keys, key, page).await?,
         _ => lists::length(keys, key).await?,
     };
     match (stored, operation) {
         (Stored::Document(document), _) => Ok(documents::answer(keys, key, Some(&document), request)?),
         (Stored::List(slice), Operation::Messages(page)) => {
-            let mut pages = page.start_answer();
-            for entry in slice.entries() {
-                pages.push(entry.map_err(|error| key.blame(error))?);
-            }
-            Ok(pages.finish())
+            Ok(messages_in(&slice, page).map_err(|error| key.blame(error))?)
         }
         (Stored::List(slice), _) => Ok(Answer::json(slice.length)),
     }
+}
+
+async fn read_page(keys: &Keyspace, key: &ServerKey, page: &Page) -> Attempt<Stored> {
+    // A page with a limit seldom reaches the thread's end, so it leaves the prediction as it is.
+    let observation = page.limit.is_none().then(|| Observation::begin(key));
+    let stored = lists::page(keys, key, page).await?;
+    if let (Some(mut observation), Stored::List(slice)) = (observation, &stored) {
+        observation.note_slice(slice);
+    }
+    Ok(stored)
+}
+
+pub fn messages_in(slice: &Slice, page: &Page) -> Result<Answer> {
+    let mut pages = page.start_answer();
+    for entry in slice.entries() {
+        pages.push(entry?);
+    }
+    Ok(pages.finish())
 }
 
 pub async fn edit(keys: &Keyspace, attempt: &EditAttempt) -> Attempt<EditOutcome> {
@@ -72,15 +87,17 @@ fn open(stored: &Stored, batch: &[Request]) -> Result<Document> {
             documents::check_encoding(document)?;
             Document::parse(Kind::Thread, json::decode(document)?)
         }
-        Stored::List(tail) => {
-            let last_entry = match tail.entries().last().transpose() {
-                // A damaged list can still be cleared.
-                Err(_) if batch[0].starts_thread_over() => None,
-                last_entry => last_entry?,
-            };
-            Ok(Document::Thread(Transcript::following(tail.length, last_entry)))
-        }
+        Stored::List(tail) => continuation(tail, batch),
     }
+}
+
+pub fn continuation(tail: &Slice, batch: &[Request]) -> Result<Document> {
+    let last_entry = match tail.entries().last().transpose() {
+        // A damaged list can still be cleared.
+        Err(_) if batch[0].starts_thread_over() => None,
+        last_entry => last_entry?,
+    };
+    Ok(Document::Thread(Transcript::following(tail.length, last_entry)))
 }
 
 fn change_to<'a>(before: &Stored, entries: &'a [&'a str], after: &Transcript, ttl_seconds: Option<f64>) -> Change<'a> {

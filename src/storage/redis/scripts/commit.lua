@@ -10,22 +10,10 @@ local value, draft, locks = KEYS[1], KEYS[2], #KEYS - 2
 local action, ttl, deadline, releases_last = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4] == '1'
 local length, kept = tonumber(ARGV[5]), tonumber(ARGV[6])
 
-local lost = 0
-for lock = locks, 1, -1 do
-  if redis.call('get', KEYS[2 + lock]) ~= ARGV[8 + lock] then lost = lock end
-end
+local lost = first_lost_lock(locks, 2, 8)
 if releases_last and redis.call('get', KEYS[#KEYS]) == ARGV[8 + locks] then redis.call('del', KEYS[#KEYS]) end
 if lost > 0 or action == 'keep' then return lost end
-
-local now = redis.call('time')
-if now[1] * 1000 + now[2] / 1000 >= deadline then return -1 end
-
--- `unpack` fails at about 8,000 values.
-local function push_entries(list)
-  for first = 9 + locks, #ARGV, 1000 do
-    redis.call('rpush', list, unpack(ARGV, first, math.min(first + 999, #ARGV)))
-  end
-end
+if is_late(deadline) then return -1 end
 
 if action == 'delete' then
   redis.call('del', value)
@@ -33,10 +21,10 @@ elseif action == 'append' then
   -- A put, a forget and an expiry take no lock.
   if redis.call('type', value).ok == 'string' or redis.call('llen', value) ~= length then return -2 end
   if kept < length then redis.call('ltrim', value, 0, kept - 1) end
-  push_entries(value)
+  push_entries(value, 8 + locks)
   if tonumber(ttl) then redis.call('pexpire', value, ttl) end
 else
-  if action == 'replace' then push_entries(draft) end
+  if action == 'replace' then push_entries(draft, 8 + locks) end
   if ttl == 'same' then
     local left = redis.call('pttl', value)
     ttl = left < 0 and 'none' or string.format('%d', math.max(left, 1))
