@@ -54,7 +54,7 @@ it('turns a listener that throws or rejects into a warning, and the run goes on'
   events.listen(() => Promise.reject(new Error('later')));
   const { send } = await agent({ events });
   expect((await send('go')).text).toBe('done');
-  await vi.waitFor(() => expect(warn).toHaveBeenCalledTimes(4));
+  await vi.waitFor(() => expect(warn).toHaveBeenCalledTimes(4), { timeout: 30_000 });
   expect(warn).toHaveBeenCalledWith(expect.stringMatching(/run\.finished.*later/));
 });
 

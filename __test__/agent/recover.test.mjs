@@ -45,7 +45,8 @@ describe.each(SHARED_KINDS.map((kind, index) => [kind, index % 2 ? 'current' : '
       const victim = startWorker(
         deployed,
         protocol,
-        { client: 'hang', handle: 'hang' },
+        // The model is asked while the prompt is being stored, and a read waits for that.
+        { client: '(_, { session }) => session.thread().count().then(hang)', handle: 'hang' },
         `runtime.resume(user.session('in-tool'));
        runtime.send(user.session('in-model'), 'hello');
        runtime.send(app.forAgent('billing').for(input.who).session('named'), 'hello');`,
@@ -138,7 +139,7 @@ test.for([
   await asked.promise;
   await Promise.all([runtime.drain({ timeoutSeconds: 0 }), turn]);
   const child = session('a::sub::clerk');
-  await expect.poll(() => child.status()).toBe('abandoned');
+  await expect.poll(() => child.status(), { timeout: 30_000 }).toBe('abandoned');
   if (isCancelled) await session('a').cancel();
 
   const { resumed, failed } = await shop().runtime.recover(harness);

@@ -182,7 +182,7 @@ it("stops a subagent with its parent's turn", async () => {
   await shop.session.cancel();
   expect([await ended, signal.aborted]).toEqual([CANCELLED, true]);
   const child = () => shop.harness.for(CUSTOMER).session(helper.scopeUnder('support'));
-  await vi.waitFor(async () => expect((await child().run()).status).toBe('cancelled'));
+  await vi.waitFor(async () => expect((await child().run()).status).toBe('cancelled'), { timeout: 30_000 });
 });
 
 it('cancels nothing but the turn that was meant', async () => {

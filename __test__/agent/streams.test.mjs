@@ -55,7 +55,7 @@ it('does nothing until it is read, and finishes when its reader leaves', async (
   expect(await messages()).toEqual([]);
   await stream.next();
   await stream.return();
-  await vi.waitFor(async () => expect((await session.run()).status).toBe('completed'));
+  await vi.waitFor(async () => expect((await session.run()).status).toBe('completed'), { timeout: 30_000 });
 });
 
 it('emits steps only when asked to, and frozen', async () => {

@@ -7,6 +7,7 @@ import {
   PrismHarness,
   RunBudget,
   RunContext,
+  Session,
   Thread,
   ToolRegistry,
 } from 'prism-harness-native';
@@ -34,10 +35,11 @@ export const lookups = (count, cost) =>
 export const withCode = (code) => expect.objectContaining({ code });
 export const contextOf = (...limits) => RunContext.root('root', new RunBudget(...limits));
 
+/** A turn on a server makes its appends through `Thread` only if `Session.thread` has been replaced, so that is too. */
 export function spyOnThread(method) {
-  const spy = vi.spyOn(Thread.prototype, method);
-  onTestFinished(() => spy.mockRestore());
-  return spy;
+  const spies = [vi.spyOn(Thread.prototype, method), vi.spyOn(Session.prototype, 'thread')];
+  onTestFinished(() => spies.forEach((spy) => spy.mockRestore()));
+  return spies[0];
 }
 
 export function deferred() {

@@ -129,7 +129,7 @@ impl Store {
         let (key, options) = (Key { text, json }, LockOptions { ttl_seconds, wait_seconds });
         let Some(reads) = reads else {
             return self.call(|reply| {
-                self.core.lock(key, options, Box::new(move |hold| answering_null(reply)(hold.map(keep))))
+                self.core.lock(key, options, Box::new(move |hold| answering_null(reply)(hold.map(keep))));
             });
         };
         let pending = self.completions.open_call();
