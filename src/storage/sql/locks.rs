@@ -86,8 +86,35 @@ impl LockRow {
     }
 }
 
-/// Changes no row if someone has the lock.
+/// Changes no row if someone has the lock. It waits for a transaction that is inserting or deleting the lock's row.
 pub fn insert(schema: &SchemaInfo, token: &LockToken, term: Duration) -> Result<Statement> {
+    Ok(insert_from(schema, new_row(schema, token, term)?.inside("VALUES (", ")")))
+}
+
+/// As `insert`, for a caller that has not looked for the lock's row.
+///
+/// Where `EditLock::CommittedRow` asks for that look, the statement makes it. Under READ COMMITTED its subquery is a
+/// plain read, which takes no lock and so does not wait behind a row that is being deleted.
+pub fn insert_unless_held(schema: &SchemaInfo, token: &LockToken, term: Duration) -> Result<Statement> {
+    if schema.dialect.edit_lock() != EditLock::CommittedRow {
+        return insert(schema, token, term);
+    }
+    let table = &schema.tables.state;
+    let if_free = format!("FROM DUAL WHERE NOT EXISTS (SELECT 1 FROM {table} WHERE `key` = ?)");
+    let row = new_row(schema, token, term)?.inside("SELECT ", "").then(&if_free, [lock_key(&token.key).into()]);
+    Ok(insert_from(schema, row))
+}
+
+/// `source` is a `VALUES` or a `SELECT` of a `new_row`.
+fn insert_from(schema: &SchemaInfo, source: Statement) -> Statement {
+    let table = &schema.tables.state;
+    statement!("INSERT INTO {table} (`key`, payload, expires_at, created_at, updated_at)")
+        .then(&source.sql, source.parameters)
+        .then(&schema.dialect.unless_present("key"), [])
+}
+
+/// The values of a lock's row, separated by commas.
+fn new_row(schema: &SchemaInfo, token: &LockToken, term: Duration) -> Result<Statement> {
     let key = lock_key(&token.key);
     schema.state.check_length("key", "the key's lock", &key)?;
     let mut payload = serde_json::json!({ "locked": true, "owner": token.value });
@@ -95,26 +122,13 @@ pub fn insert(schema: &SchemaInfo, token: &LockToken, term: Duration) -> Result<
         payload["zone"] = zone.into();
         payload["ttl"] = term.as_secs().into();
     }
-    let (table, time, now) = (&schema.tables.state, schema.times.state.mark(), schema.state_stamp());
-    let unless_present = schema.dialect.unless_present("key");
-    Ok(statement!(
-        "INSERT INTO {table} (`key`, payload, expires_at, created_at, updated_at)
-         VALUES (?, ?, {time}, {time}, {time}) {unless_present}",
-        key,
-        payload.to_string(),
-        schema.expiry_stamp(term.as_secs_f64()),
-        now.as_str(),
-        now
-    ))
-}
-
-/// As `insert`, for a caller that has not looked for the lock's row.
-pub fn insert_unless_held(schema: &SchemaInfo, token: &LockToken, term: Duration) -> Result<Statement> {
-    insert(schema, token, term)
+    let (time, now) = (schema.times.state.mark(), schema.state_stamp());
+    let expiry = schema.expiry_stamp(term.as_secs_f64());
+    Ok(statement!("?, ?, {time}, {time}, {time}", key, payload.to_string(), expiry, now.as_str(), now))
 }
 
 /// `FROM … WHERE …` for the lock's row, while this token holds it.
-fn own_row(schema: &SchemaInfo, token: &LockToken) -> Statement {
+pub fn own_row(schema: &SchemaInfo, token: &LockToken) -> Statement {
     let (table, payload) = (&schema.tables.state, schema.dialect.payload_text());
     statement!("FROM {table} WHERE `key` = ? AND {payload} LIKE ?", lock_key(&token.key), format!("%{}%", token.value))
 }

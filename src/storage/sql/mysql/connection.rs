@@ -23,14 +23,11 @@ const ALWAYS_ALLOWED_PACKET: usize = 1 << 20;
 /// A statement this large is prepared and sent alone, since escaping and parsing it would cost more.
 const LARGE_STATEMENT_BYTES: usize = 64 << 10;
 
-/// Escaping can double a text, and a packet may go over this by the small statements that end it.
+/// Escaping can double a text, and a packet may go over this by one statement and by `COMMIT_BYTES`.
 const BYTES_PER_PACKET: usize = ALWAYS_ALLOWED_PACKET / 4;
 
-/// Statements that hold no stored value, such as those of a commit, are smaller than this.
-const SMALL_STATEMENT_BYTES: usize = 2 << 10;
-
-/// More than the fences and tests that end any commit.
-const MOST_COMMIT_STATEMENTS: usize = 32;
+/// More than the fences and tests that end a commit, even that of a full group of turns.
+const COMMIT_BYTES: usize = 128 << 10;
 
 const PARAMETER_OVERHEAD: usize = 32;
 
@@ -57,16 +54,17 @@ impl Connection for MySqlConnection {
     }
 }
 
-/// How many of these statements go into the next packet. It never ends among the last few small ones,
-/// so the tests of a commit are never parted from its COMMIT.
+/// How many of these statements go into the next packet. Only a large statement ends it within the last
+/// `COMMIT_BYTES`, so the tests of a commit are never parted from its COMMIT.
 fn packet_length(statements: &[Statement]) -> usize {
+    let total: usize = statements.iter().map(byte_count).sum();
     let mut bytes = 0;
     for (index, statement) in statements.iter().enumerate() {
         let size = byte_count(statement);
         if size >= LARGE_STATEMENT_BYTES {
             return index.max(1);
         }
-        let is_near_end = size < SMALL_STATEMENT_BYTES && statements.len() - index <= MOST_COMMIT_STATEMENTS;
+        let is_near_end = total - bytes <= COMMIT_BYTES;
         if bytes > BYTES_PER_PACKET && !is_near_end {
             return index;
         }

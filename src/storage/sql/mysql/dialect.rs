@@ -1,4 +1,5 @@
 use crate::storage::sql::dialect::{ColumnTypes, Dialect, EditLock};
+use crate::storage::sql::predicted::{self, CommitOf};
 use crate::storage::sql::queue::QueueDialect;
 use crate::storage::sql::rows::Rows;
 use crate::storage::sql::statement::{Statement, statement};
@@ -17,6 +18,10 @@ impl Dialect for MySqlDialect {
 
     fn edit_lock(&self) -> EditLock {
         EditLock::CommittedRow
+    }
+
+    fn predicted_commit(&self) -> Option<CommitOf> {
+        Some(predicted::mysql::commit)
     }
 
     fn describe(&self, table: &Table) -> Statement {
@@ -81,6 +86,11 @@ impl Dialect for MySqlDialect {
     fn or_replace_value(&self) -> &'static str {
         "ON DUPLICATE KEY UPDATE payload = VALUES(payload), expires_at = VALUES(expires_at),
          updated_at = VALUES(updated_at)"
+    }
+
+    /// Outside a transaction the insert commits by itself, and each read then takes a snapshot of its own.
+    fn around_lock_and_read(&self) -> Option<(Vec<Statement>, Vec<Statement>)> {
+        Some((Vec::new(), Vec::new()))
     }
 
     /// MariaDB would read the whole thread rather than start from a subquery's position. MySQL sorts a

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use mysql_async::prelude::Queryable;
 
+use super::assertions::{assert_found, fail_if};
 use super::connection::{MySqlConnection, fault};
 use super::dialect::NOW;
 use crate::storage::net::endpoint::ConnectError;
@@ -18,8 +19,13 @@ use crate::time::Millis;
 /// How long the server keeps a silent connection that has no transaction open.
 const IDLE_SECONDS: u64 = 30;
 
-/// The largest unsigned integer. Adding a true condition to it raises an error.
-const OVERFLOW_IF: &str = "~0 +";
+/// Lasts until the transaction ends. One second is the least that MySQL allows.
+pub const SHORTEN_LOCK_WAITS: &str = "SET SESSION innodb_lock_wait_timeout = 1";
+
+/// The server has no settings that end with a transaction, so this undoes `begin`'s and `SHORTEN_LOCK_WAITS`.
+fn restore_settings() -> Statement {
+    statement!("SET SESSION wait_timeout = {IDLE_SECONDS}, SESSION innodb_lock_wait_timeout = DEFAULT")
+}
 
 pub struct MySqlDriver(pub Arc<MySqlUrl>);
 
@@ -51,19 +57,15 @@ impl Driver for MySqlDriver {
 
     /// The share lock also blocks the row's renewal, but the commit follows in the same packet.
     fn assert_held(&self, own_row: Statement) -> Statement {
-        own_row.inside(&format!("SELECT {OVERFLOW_IF} (COUNT(*) = 0) "), " LOCK IN SHARE MODE")
+        assert_found(own_row.then("LOCK IN SHARE MODE", []))
     }
 
     fn commit_before(&self, deadline: Millis) -> Vec<Statement> {
-        vec![
-            statement!("SET SESSION wait_timeout = {IDLE_SECONDS}"),
-            statement!("SELECT {OVERFLOW_IF} ({NOW} >= {deadline})"),
-            statement!("COMMIT"),
-        ]
+        vec![restore_settings(), fail_if(&format!("{NOW} >= {deadline}")), statement!("COMMIT")]
     }
 
     fn roll_back(&self) -> Vec<Statement> {
-        vec![statement!("ROLLBACK"), statement!("SET SESSION wait_timeout = {IDLE_SECONDS}")]
+        vec![statement!("ROLLBACK"), restore_settings()]
     }
 
     fn transaction_evidence(&self, _: Vec<Rows>) -> Option<Evidence> {

@@ -1,6 +1,7 @@
 //! What one turn's write would store, if its predictions are right.
 
 use super::Prediction;
+use super::evidence::is_stored_form;
 use crate::rules::Answer;
 use crate::storage::server::documents::RuleOutput;
 use crate::storage::server::turn_write::{KeyEdits, Write, Written};
@@ -53,7 +54,7 @@ fn plan_state(schema: &SchemaInfo, KeyEdits { key, edits }: &KeyEdits) -> Option
     let Prediction::State(before) = super::take(key)? else { return None };
     let RuleOutput { answers, put } = documents::run_rules(schema, key, before.as_ref(), edits.close()).ok()?;
     // A row that the edits leave as it was could not show whether the request arrived.
-    let put = put.filter(|put| before.as_ref().is_none_or(|row| row.payload != put.payload))?;
+    let put = put.filter(|put| before.as_ref().is_none_or(|row| !is_stored_form(&row.payload, &put.payload)))?;
     let expires_at = put.ttl_seconds.and_then(|ttl| schema.expiry_stamp(ttl));
     let after = StateRow { key: key.text.clone(), payload: put.payload, expires_at };
     Some((StateChange { before, after }, Written::answer_in(answers)?))

@@ -1,7 +1,8 @@
 //! How to find out whether a group that got no answer was applied.
 
+use serde_json::Value;
+
 use super::change::StateChange;
-use crate::json;
 use crate::storage::server::doubt::Fate;
 use crate::storage::sql::rows::Rows;
 use crate::storage::sql::schema::SchemaInfo;
@@ -19,11 +20,11 @@ enum WrittenRow {
 impl WrittenRow {
     fn fate(&self, found: Option<&str>) -> Fate {
         let (Self::Message { payload: written } | Self::State { after: written, .. }) = self;
-        if found.is_some_and(|found| json::is_same_value(found, written)) {
+        if found.is_some_and(|found| is_stored_form(found, written)) {
             return Fate::Applied;
         }
         let is_unchanged = |before: Option<&str>| match before.zip(found) {
-            Some((before, found)) => json::is_same_value(before, found),
+            Some((before, found)) => is_stored_form(found, before),
             None => before == found,
         };
         match self {
@@ -31,6 +32,31 @@ impl WrittenRow {
             Self::State { before, .. } if !is_unchanged(before.as_deref()) => Fate::Unknown,
             _ => Fate::NotYet,
         }
+    }
+}
+
+/// Whether a column that was given `written` could give back `found`. A JSON column may reorder members and change
+/// spacing, and MySQL's can also change the last digits of a float.
+pub fn is_stored_form(found: &str, written: &str) -> bool {
+    let value = |text| serde_json::from_str::<Value>(text).ok();
+    found == written || value(found).zip(value(written)).is_some_and(|(found, written)| is_alike(&found, &written))
+}
+
+fn is_alike(one: &Value, other: &Value) -> bool {
+    const RELATIVE_ERROR: f64 = 1e-14;
+    match (one, other) {
+        (Value::Array(one), Value::Array(other)) => {
+            one.len() == other.len() && one.iter().zip(other).all(|(one, other)| is_alike(one, other))
+        }
+        (Value::Object(one), Value::Object(other)) => {
+            let is_in_other = |(name, value)| other.get(name).is_some_and(|other| is_alike(value, other));
+            one.len() == other.len() && one.iter().all(is_in_other)
+        }
+        _ if one.is_f64() || other.is_f64() => {
+            let floats = one.as_f64().zip(other.as_f64());
+            floats.is_some_and(|(one, other)| (one - other).abs() <= one.abs() * RELATIVE_ERROR)
+        }
+        _ => one == other,
     }
 }
 

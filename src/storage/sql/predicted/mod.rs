@@ -10,6 +10,8 @@
 mod change;
 mod evidence;
 mod group;
+pub mod mysql;
+mod parts;
 pub mod postgres;
 
 use std::sync::LazyLock;
