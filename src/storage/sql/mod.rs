@@ -2,8 +2,8 @@
 //!
 //! `documents`, `threads`, `locks`, `address_index`, `sessions` and `admin` hold the logic, once. They run statements
 //! on a `SqlSession`, and take what differs between the databases from a `Dialect`. `database` gives each operation a
-//! session: from the pool in `network`, or on the file's own thread in `sqlite`. `predicted` makes a
-//! turn's writes to PostgreSQL in one round trip each.
+//! session: from the pool in `network`, or on the file's own thread in `sqlite`. `read_ahead` and
+//! `predicted` make a turn's requests to a server in one round trip each.
 
 mod address_index;
 mod admin;

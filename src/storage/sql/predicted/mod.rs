@@ -1,4 +1,4 @@
-//! A turn's writes to PostgreSQL, in one round trip each.
+//! A turn's writes to PostgreSQL or MySQL, in one round trip each.
 //!
 //! An edit normally takes two: one to lock and read, and one to write. But a turn writes under its session's lock,
 //! so what it last read or wrote is nearly always still what is stored. That is the *prediction*. The rules run on it

@@ -1,35 +1,34 @@
-//! The statements of a group on PostgreSQL. Each covers all of the members, so a larger group needs hardly any more of them.
+//! The statements of a group on PostgreSQL. Each covers all of the members, so a larger group needs no more of them.
 //!
 //! A test that fails divides by zero, which ends the transaction. The locks are taken in a statement before the
 //! predictions are tested, so that the test sees the last holder's write.
 
-use std::collections::BTreeSet;
-
 use super::change::{Change, StateChange};
 use super::evidence::evidence;
+use super::parts::{Parts, lock_states, values};
 use crate::storage::server::token::{LockToken, lock_key};
 use crate::storage::sql::documents;
 use crate::storage::sql::postgres::{SYNC_THE_COMMIT, begin_for_turn};
 use crate::storage::sql::schema::SchemaInfo;
 use crate::storage::sql::session::Commit;
-use crate::storage::sql::statement::{Parameter, Statement, statement};
+use crate::storage::sql::statement::{Statement, statement};
 use crate::storage::sql::threads::{self, Append};
 
 /// A row that someone else has locked must not hold up the other members, so the group soon gives up on it.
 const LOCK_TIMEOUT: &str = "lock_timeout = '50ms'";
 
 pub fn commit(schema: &SchemaInfo, changes: &[Change]) -> Commit<'static> {
-    let appends: Vec<_> = changes.iter().filter_map(|change| change.append.as_ref()).collect();
-    let states: Vec<_> = changes.iter().filter_map(|change| change.state.as_ref()).collect();
-    let unlocks = changes.iter().filter_map(|change| change.write.unlock.as_ref());
-    let fences = changes.iter().flat_map(|change| &change.write.fences);
-    let fences: BTreeSet<_> = fences.map(|token| (lock_key(&token.key), format!("%{}%", token.value))).collect();
+    let Parts { appends, states, fences, unlocks } = Parts::of(changes);
 
-    let lock_all = lock_states(schema, &states).then(&format!("SELECT {SYNC_THE_COMMIT}"), []);
+    let select = statement!("SELECT {SYNC_THE_COMMIT}");
+    let lock_all = match lock_states(schema, &states) {
+        Some(insert) => insert.inside("WITH locked AS (", ")").then(&select.sql, []),
+        None => select,
+    };
     let tests = [test_threads(schema, &appends), test_states(schema, &states)];
     let mut writes = vec![
-        with_tests(lock_all, [lock_threads(schema, &appends), test_fences(schema, fences)]),
-        with_tests(write_states(schema, &states, unlocks).then("SELECT 1", []), tests),
+        with_tests(lock_all, [lock_threads(schema, &appends), test_fences(schema, &fences)]),
+        with_tests(write_states(schema, &states, &unlocks), tests),
     ];
     writes.extend(threads::insert_rows(schema, appends.iter().flat_map(|append| append.rows.clone())));
     let begin = Some(begin_for_turn(LOCK_TIMEOUT));
@@ -50,12 +49,6 @@ fn with_tests<const N: usize>(mut statement: Statement, tests: [Test; N]) -> Sta
     statement
 }
 
-/// `VALUES`, with `marks` once for each row.
-fn values<const N: usize>(marks: &str, rows: impl Iterator<Item = [Parameter; N]>) -> Statement {
-    let parameters: Vec<_> = rows.flatten().collect();
-    Statement { sql: format!("VALUES {}", vec![marks; parameters.len() / N].join(", ")), parameters }
-}
-
 /// Each thread is still the live one at its address. An application may have retired it, or given it to another owner.
 fn lock_threads(schema: &SchemaInfo, appends: &[&Append]) -> Test {
     let (table, unretired) = (&schema.tables.threads, threads::and_unretired(schema));
@@ -69,21 +62,11 @@ fn lock_threads(schema: &SchemaInfo, appends: &[&Append]) -> Test {
     Test { select, count: appends.len() }
 }
 
-/// As in any edit, the lock's row is deleted before the commit. If someone has the lock, the insert fails.
-/// This goes before a `SELECT`.
-fn lock_states(schema: &SchemaInfo, states: &[&StateChange]) -> Statement {
-    if states.is_empty() {
-        return statement!("");
-    }
-    let table = &schema.tables.state;
-    let rows = values("(?, '{}')", states.iter().map(|edit| [lock_key(&edit.after.key).into()]));
-    rows.inside(&format!("WITH locked AS (INSERT INTO {table} (`key`, payload) "), ")")
-}
-
 /// A key-share lock blocks a DELETE of the row, and lets its renewal through.
-fn test_fences(schema: &SchemaInfo, fences: BTreeSet<(String, String)>) -> Test {
+fn test_fences(schema: &SchemaInfo, fences: &[&LockToken]) -> Test {
     let (table, count) = (&schema.tables.state, fences.len());
-    let wanted = values("(?, ?)", fences.into_iter().map(|(key, pattern)| [key.into(), pattern.into()]));
+    let row = |token: &&LockToken| [lock_key(&token.key).into(), format!("%{}%", token.value).into()];
+    let wanted = values("(?, ?)", fences.iter().map(row));
     let rest = format!(
         ") wanted (name, pattern), LATERAL (
            SELECT 1 FROM {table} WHERE `key` = name AND payload::text LIKE pattern FOR KEY SHARE
@@ -141,20 +124,16 @@ fn test_states(schema: &SchemaInfo, states: &[&StateChange]) -> Test {
     Test { select: wanted.inside("SELECT 1 FROM (", &rest), count: states.len() }
 }
 
-/// This goes before a `SELECT`, which sees the rows as they were. The locks to release are among the fences, so they
-/// are known to be ours.
-fn write_states<'a>(
-    schema: &SchemaInfo,
-    states: &[&StateChange],
-    unlocks: impl Iterator<Item = &'a LockToken>,
-) -> Statement {
+/// A `SELECT` that also writes the states, and itself sees their rows as they were. The locks to release are among the
+/// fences, so they are known to be ours.
+fn write_states(schema: &SchemaInfo, states: &[&StateChange], unlocks: &[&LockToken]) -> Statement {
     if states.is_empty() {
-        return statement!("");
+        return statement!("SELECT 1");
     }
     let table = &schema.tables.state;
-    let locked_keys = states.iter().map(|edit| &edit.after.key).chain(unlocks.map(|token| &token.key));
+    let locked_keys = states.iter().map(|edit| &edit.after.key).chain(unlocks.iter().map(|token| &token.key));
     let locks = locked_keys.map(|key| lock_key(key).into());
     let unlock = statement!("WITH unlocked AS (DELETE FROM {table} WHERE `key` IN").then_list(locks);
     let upsert = documents::upsert_rows(schema, states.iter().map(|edit| edit.after.clone()), &schema.state_stamp());
-    unlock.then(&format!("), written AS ({})", upsert.sql), upsert.parameters)
+    unlock.then(&format!("), written AS ({}) SELECT 1", upsert.sql), upsert.parameters)
 }
