@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { expectOneQueryASecondAtMost, proxyTo } from '../support/proxy.mjs';
 import {
   allJobs,
@@ -172,6 +172,41 @@ test.runIf(available('postgres') && available('pgbouncer'))('a queue works throu
   await reaches(queue, { done: 90 });
   for (const { payload, result, attempt } of await allJobs(queue)) expect([result, attempt]).toEqual([payload, 1]);
   for (let look = 0; look < 3; look += 1) expect(await database.query('SELECT pg_listening_channels()')).toBe('');
+});
+
+test.runIf(available('postgres'))('a worker that claims a job again after its lapse runs it once', async () => {
+  const database = await freshDatabase('postgres');
+  const queue = queueAt(database);
+  const { open, opened } = gate();
+  const ran = [];
+  await queue.addMany(['running', 'ahead'].map((id) => ({ id, payload: id })));
+  const handler = async ({ id }) => {
+    ran.push(id);
+    await opened;
+  };
+  working(queue, handler, { prefetch: 2, leaseSeconds: 600 });
+  onTestFinished(() => open());
+  await reaches(queue, { claimed: 2 });
+
+  // This is what another worker does on finding the lease over. The holder has room for one more job, so it claims
+  // this one again, and its next renewal has both the old claim and the new.
+  await sql(database, `UPDATE harness_jobs SET stage = 0, sort_key = 0, claim = '', lapsed = 1 WHERE id = 'ahead'`);
+  await queue.add('last', { id: 'last' });
+
+  // There is room for the last job only once the old claim has been given up.
+  await reaches(queue, { claimed: 3 });
+  open();
+  await reaches(queue, { done: 3 });
+  expect(ran).toEqual(['running', 'ahead', 'last']);
+});
+
+test.runIf(available('redis'))('a job whose record Redis has lost fails, and does not stay claimed', async () => {
+  const database = await freshDatabase('redis');
+  const queue = queueAt(database);
+  await queue.addMany(['a', 'b'].map((id) => ({ id, payload: id })));
+  await database.query(['HDEL', `${database.options.prefix}jobs:1:records:mail`, 'a']);
+  working(queue, () => {});
+  await reaches(queue, { done: 1, failed: 1 });
 });
 
 describe.each(SQL_KINDS)('the tables on %s', (kind) => {

@@ -41,7 +41,7 @@ const PARTS: [&str; 13] = [
     "lines", "groups",
 ];
 
-/// Whether each change applied, and the claimed jobs' ids, records and progress.
+/// Whether each change applied, and the claimed jobs' members, records and progress.
 type ExchangeAnswer = (String, Vec<String>, Vec<Option<String>>, Vec<Option<String>>);
 
 impl Keyspace {
@@ -157,15 +157,15 @@ impl QueueStorage for Keyspace {
         } else {
             self.write(&EXCHANGE, invocation).await?
         };
-        let (applied, ids, stored, progress) = answer.ok_or_else(|| self.too_late())?;
+        let (applied, members, stored, progress) = answer.ok_or_else(|| self.too_late())?;
         let claim = Claim::text_of(exchange.claim.as_ref().map(|request| &request.claim));
-        let job = |((id, record), progress): ((String, Option<String>), Option<String>)| {
+        let job = |((member, record), progress): ((String, Option<String>), Option<String>)| {
             let (record, progress) = (record.unwrap_or_default(), progress.unwrap_or_default());
-            records::job((id, Stage::Claimed as usize, 0, record, progress, claim.clone(), String::new()))
+            records::job((member, Stage::Claimed as usize, 0, record, progress, claim.clone(), String::new()))
         };
         Ok(Exchanged {
             applied: applied.bytes().map(|flag| flag == b'1').collect(),
-            claimed: ids.into_iter().zip(stored).zip(progress).map(job).collect(),
+            claimed: members.into_iter().zip(stored).zip(progress).map(job).collect(),
         })
     }
 

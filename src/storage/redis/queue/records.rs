@@ -2,12 +2,15 @@
 
 use crate::rules::queue::{Claim, Job, SortKey, Stage, Status};
 
-/// The id, stage, sort key, record, progress, claim and run-at time.
+/// The member, stage, sort key, record, progress, claim and run-at time.
 pub type Row = (String, usize, i64, String, String, String, String);
+
+/// `common.lua` has the same number.
+const SEQ_DIGITS: usize = 13;
 
 /// The job's member in the stages' sorted sets.
 pub fn member(seq: i64, id: &str) -> String {
-    format!("{seq:013}{id}")
+    format!("{seq:0SEQ_DIGITS$}{id}")
 }
 
 /// What never changes. The script puts the sequence number before it.
@@ -26,13 +29,15 @@ pub fn progress(status: &Status) -> String {
     format!("{spent} {}\0{result}\0{error}", u8::from(*has_lapsed))
 }
 
-/// A record that is missing or damaged gives a job with no payload, which a worker then fails.
-pub fn job((id, stage, sort_key, record, progress, claim, run_at): Row) -> Job {
-    let ([seq, priority, attempts, backoff_millis], group, payload) = split(&record);
+/// A record that is missing or damaged gives a job with no payload, which a worker then fails. That write has to
+/// name the job's member, so the sequence number is taken from the member and not from the record.
+pub fn job((member, stage, sort_key, record, progress, claim, run_at): Row) -> Job {
+    let (seq, id) = member.split_at_checked(SEQ_DIGITS).unwrap_or_default();
+    let ([_seq, priority, attempts, backoff_millis], group, payload) = split(&record);
     let ([spent, lapsed], result, error) = split(&progress);
     Job {
-        id,
-        seq,
+        id: id.to_owned(),
+        seq: seq.parse().unwrap_or(0),
         payload: payload.unwrap_or_default(),
         priority: priority as i32,
         attempts: attempts as u32,

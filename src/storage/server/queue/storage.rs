@@ -60,7 +60,7 @@ impl Exchange {
 
 #[derive(Debug, Default)]
 pub struct Exchanged {
-    /// For each change, whether its condition held.
+    /// For each change, whether its condition held. Two changes may name one job, under different claims.
     pub applied: Vec<bool>,
     /// In any order.
     pub claimed: Vec<Job>,

@@ -67,10 +67,10 @@ pub fn hand_on(sql: &Sql, queue: &str, groups: &[&str]) -> Statement {
 pub async fn exchange(session: &mut dyn SqlSession, sql: &Sql, queue: &str, exchange: &Exchange) -> Attempt<Exchanged> {
     let groups = distinct(exchange.changes.iter().map(Change::group_to_hand_on));
     let (mut updates, mut removals) = (Vec::new(), Vec::new());
-    for change in &exchange.changes {
+    for (index, change) in (0..).zip(&exchange.changes) {
         match &change.to {
-            Some(to) => updates.push((change, to)),
-            None => removals.push(change),
+            Some(to) => updates.push((Indexed { index, change }, to)),
+            None => removals.push(Indexed { index, change }),
         }
     }
 
@@ -86,36 +86,48 @@ pub async fn exchange(session: &mut dyn SqlSession, sql: &Sql, queue: &str, exch
 
     let mut results = session.transact(statements).await?;
     let claimed = exchange.claim.as_ref().and_then(|_| results.pop()).into_iter().flat_map(Rows::all).collect();
-    let mut written: Vec<i64> = results.drain(writes).flat_map(Rows::all).collect();
-    written.sort_unstable();
-    let applied = exchange.changes.iter().map(|change| written.binary_search(&change.seq).is_ok()).collect();
+    let mut applied = vec![false; exchange.changes.len()];
+    for index in results.drain(writes).flat_map(Rows::all::<i64>) {
+        applied[index as usize] = true;
+    }
     Ok(Exchanged { applied, claimed })
 }
 
-const CONDITION_ARRAYS: &str = "?::text[], ?::int[], ?::text[], ?::int8[]";
-const CONDITION_NAMES: &str = "id, old_stage, old_claim, old_key";
+/// A change, with its index in the exchange. A worker can claim a job again before it learns that its earlier claim
+/// has lapsed, and then send a change under each. So the row that was written does not show which change applied.
+#[derive(Clone, Copy)]
+struct Indexed<'a> {
+    index: i64,
+    change: &'a Change,
+}
 
-fn condition_arrays(changes: &[&Change]) -> [Parameter; 4] {
+const CONDITION_ARRAYS: &str = "?::int8[], ?::text[], ?::int[], ?::text[], ?::int8[]";
+const CONDITION_NAMES: &str = "change_index, id, old_stage, old_claim, old_key";
+
+fn condition_arrays(changes: &[Indexed]) -> [Parameter; 5] {
+    let conditions = changes.iter().map(|indexed| &indexed.change.from);
     [
-        texts(changes, |change| Some(&change.id)),
-        numbers(changes, |change| change.from.stage as u8),
-        array(changes.iter().map(|change| Some(Claim::text_of(change.from.claim.as_ref())))),
-        array(changes.iter().map(|change| change.from.sort_key.map(|key| key.to_string()))),
+        numbers(changes, |indexed| indexed.index),
+        texts(changes, |indexed| Some(&indexed.change.id)),
+        numbers(changes, |indexed| indexed.change.from.stage as u8),
+        array(conditions.clone().map(|from| Some(Claim::text_of(from.claim.as_ref())))),
+        array(conditions.map(|from| from.sort_key.map(|key| key.to_string()))),
     ]
 }
 
-/// Follows the arrays, which are named `change`. It selects the sequence numbers of the rows that were written.
+/// Follows the arrays, which are named `change`. It returns the indexes of the changes that applied. The `+ 0` keeps
+/// the planner from looking for the rows by their stage.
 fn where_unchanged(sql: &Sql) -> String {
     let (jobs, queue) = (&sql.jobs, sql.dialect.unindexed_queue());
     format!(
         ", LATERAL (SELECT ctid FROM {jobs} WHERE id = change.id AND {queue} = ? LIMIT 1) found
          WHERE job.ctid = found.ctid AND job.stage + 0 = old_stage AND job.claim = old_claim
            AND job.sort_key = COALESCE(old_key, job.sort_key)
-         RETURNING job.seq"
+         RETURNING change_index"
     )
 }
 
-fn update(sql: &Sql, queue: &str, updates: &[(&Change, &Status)]) -> Statement {
+fn update(sql: &Sql, queue: &str, updates: &[(Indexed, &Status)]) -> Statement {
     let (jobs, now) = (&sql.jobs, sql.dialect.now());
     let changes: Vec<_> = updates.iter().map(|(change, _)| *change).collect();
     let mut update = statement!(
@@ -137,7 +149,7 @@ fn update(sql: &Sql, queue: &str, updates: &[(&Change, &Status)]) -> Statement {
     update.then(&where_unchanged(sql), [queue.into()])
 }
 
-fn remove(sql: &Sql, queue: &str, changes: &[&Change]) -> Statement {
+fn remove(sql: &Sql, queue: &str, changes: &[Indexed]) -> Statement {
     let jobs = &sql.jobs;
     let mut delete = statement!("DELETE FROM {jobs} job USING unnest({CONDITION_ARRAYS}) AS change({CONDITION_NAMES})");
     delete.parameters.extend(condition_arrays(changes));

@@ -72,7 +72,8 @@ local function forget(id, member, group)
   if group ~= '' then defer('zrem', groups, group .. '\0' .. member) end
 end
 
--- Gives each of these groups that has no head the first of its waiting jobs. Nothing may be deferred.
+-- Gives each of these groups that has no head the first of its waiting jobs. It reads the heads and the lines, so the
+-- caller must `flush` first.
 local function hand_on(group_set, now)
   for group in pairs(group_set) do
     local first = not redis.call('hget', heads, group)
@@ -99,7 +100,8 @@ end
 local function announce(channel, queue) redis.pcall('publish', channel, queue) end
 
 -- What is stored of a job, in the order in which the Rust side reads it.
-local function row_of(id, stage, sort_key, record)
+local function row_of(member, stage, sort_key, record)
+  local id = id_of(member)
   local function field(key) return redis.call('hget', key, id) or '' end
-  return { id, stage, sort_key, record, field(progress), field(claims), field(delays) }
+  return { member, stage, sort_key, record, field(progress), field(claims), field(delays) }
 end

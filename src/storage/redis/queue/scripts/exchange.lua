@@ -2,7 +2,7 @@
 -- Arguments: the deadline, the channel or '', the queue, how many to claim, the claim and its lease. Then for each
 -- change: the job's member and group; the stage, claim and sort key ('' for any) that it must have; and its new
 -- stage ('' to remove it), sort key, 1 if that counts from now, claim and progress.
--- Returns nothing if the write is late. Otherwise a 1 or a 0 for each change, as one text, and the ids, records
+-- Returns nothing if the write is late. Otherwise a 1 or a 0 for each change, as one text, and the members, records
 -- and progress of the claimed jobs.
 local FIRST, WIDTH = 7, 10
 local now = server_time()
@@ -49,9 +49,10 @@ for index, member in ipairs(members) do
   leases[2 * index - 1], leases[2 * index] = lease_end, member
   holders[2 * index - 1], holders[2 * index] = claimed[index], ARGV[5]
 end
--- The removal comes first, so that workers can still drain a server that is out of memory.
+-- A server that is out of memory checks only a script's first write, and allows a removal. So the removal comes
+-- first, and workers can still drain such a server.
 call_for_all('zrem', stage_key(READY), members)
 call_for_all('zadd', stage_key(CLAIMED), leases)
 call_for_all('hset', claims, holders)
 if ARGV[2] ~= '' then announce(ARGV[2], ARGV[3]) end
-return { table.concat(applied), claimed, get_all(records, claimed), get_all(progress, claimed) }
+return { table.concat(applied), members, get_all(records, claimed), get_all(progress, claimed) }

@@ -13,7 +13,7 @@ end
 
 local entries, rows = redis.call('zrange', key, low, low + ARGV[4] - 1, 'WITHSCORES'), {}
 for at = 1, #entries, 2 do
-  local id = id_of(entries[at])
-  rows[#rows + 1] = row_of(id, stage, tonumber(entries[at + 1]), redis.call('hget', records, id) or '')
+  local member, sort_key = entries[at], tonumber(entries[at + 1])
+  rows[#rows + 1] = row_of(member, stage, sort_key, redis.call('hget', records, id_of(member)) or '')
 end
 return rows
