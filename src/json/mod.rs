@@ -1,6 +1,7 @@
 //! JSON kept as text. What an operation does not touch is never decoded, so 64-bit integers, lone
 //! surrogates and key order all survive.
 
+mod equality;
 mod expected;
 mod object;
 mod scan;
@@ -11,6 +12,7 @@ mod text;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+pub use equality::is_same_value;
 pub(crate) use expected::writes_exactly;
 pub use object::{Fields, ListEntry, WithList};
 pub use scan::{MAX_BYTES, MAX_DEPTH, check_size, check_value};
@@ -38,10 +40,4 @@ pub(crate) fn is_object(value: &RawValue) -> bool {
 /// The value, if it is a number.
 pub(crate) fn number(value: &RawValue) -> Option<f64> {
     value.get().parse().ok()
-}
-
-/// Whether two texts hold the same value, however their members are ordered and spaced.
-pub fn is_same_value(one: &str, other: &str) -> bool {
-    let value = |text| serde_json::from_str::<serde_json::Value>(text).ok();
-    one == other || value(one).is_some_and(|one| Some(one) == value(other))
 }
