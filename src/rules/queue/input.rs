@@ -1,11 +1,12 @@
 //! What callers may add and ask for, with the defaults and the limits. `php/src/Queue/` has the same ones.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{ADMITTED, Job, SortKey, Stage, Status};
+use super::{Job, SortKey, Status, first_stage};
 use crate::json::{self, Text};
 use crate::{Error, Result};
 
@@ -54,11 +55,8 @@ impl NewJob {
         let group = self.group.as_ref().map(|group| name("group", group, LONGEST_NAME)).transpose()?;
         let priority = whole("priority", self.priority.unwrap_or(0.0), -1e9..=1e9)? as i32;
         let delay = millis("delaySeconds", self.delay_seconds.unwrap_or(0.0), 0.0..=MOST_SECONDS)?;
-        let (stage, sort_key) = match (&group, delay) {
-            (Some(_), _) => (Stage::Waiting, SortKey::Fixed(ADMITTED)),
-            (None, 0) => (Stage::Ready, SortKey::Fixed(-i64::from(priority))),
-            (None, _) => (Stage::Delayed, SortKey::MillisFromNow(delay)),
-        };
+        let due = (delay > 0).then_some(SortKey::MillisFromNow(delay));
+        let (stage, sort_key) = first_stage(group.is_some(), priority, due);
         Ok(Job {
             id,
             seq: 0,
@@ -66,7 +64,7 @@ impl NewJob {
             priority,
             attempts: whole("attempts", self.attempts.unwrap_or(3.0), 1.0..=1e6)? as u32,
             backoff_millis: millis("backoffSeconds", self.backoff_seconds.unwrap_or(1.0), 0.0..=MOST_SECONDS)?,
-            run_at: if group.is_some() && delay > 0 { SortKey::MillisFromNow(delay) } else { SortKey::Fixed(0) },
+            run_at: due.filter(|_| group.is_some()).unwrap_or(SortKey::Fixed(0)),
             group,
             status: Status { stage, sort_key, claim: None, spent: 0, has_lapsed: false, result: None, error: None },
         })
@@ -106,6 +104,12 @@ pub struct WorkSettings {
     pub prefetch: usize,
     pub lease_millis: i64,
     pub keep_millis: i64,
+}
+
+impl WorkSettings {
+    pub fn lease(&self) -> Duration {
+        Duration::from_millis(self.lease_millis.unsigned_abs())
+    }
 }
 
 impl WorkOptions {

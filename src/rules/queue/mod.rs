@@ -2,6 +2,9 @@
 //!
 //! A store keeps each queue's jobs in the order of their *stage*, *sort key* and sequence number. It knows how
 //! to move the first jobs of a stage on, and how to write a `Change`. `policy` decides everything else.
+//!
+//! Of a group's unfinished jobs, one is its *head*, which is ready, delayed or claimed, and the others wait. To *hand
+//! on* is to make the first waiting job the head of a group that has none.
 
 pub mod input;
 pub mod policy;
@@ -168,7 +171,22 @@ impl Job {
 
     /// Its sort key while it is ready.
     pub fn rank(&self) -> i64 {
-        -i64::from(self.priority)
+        rank_of(self.priority)
+    }
+}
+
+/// The lowest sort key is claimed first, and the highest priority must be.
+fn rank_of(priority: i32) -> i64 {
+    -i64::from(priority)
+}
+
+/// Where a job starts when it is added, retried or copied. One that has a group waits until it is made the head, and
+/// keeps its delay in `run_at` meanwhile.
+pub fn first_stage(has_group: bool, priority: i32, due: Option<SortKey>) -> (Stage, SortKey) {
+    match due {
+        _ if has_group => (Stage::Waiting, SortKey::Fixed(ADMITTED)),
+        Some(due) => (Stage::Delayed, due),
+        None => (Stage::Ready, SortKey::Fixed(rank_of(priority))),
     }
 }
 
@@ -193,6 +211,16 @@ pub struct Change {
 }
 
 impl Change {
+    /// A change that applies only if the job is still just as it was read.
+    pub fn of(job: &Job, to: Option<Status>) -> Self {
+        let from = Condition {
+            stage: job.status.stage,
+            claim: job.status.claim.clone(),
+            sort_key: Some(job.place().sort_key),
+        };
+        Self { id: job.id.clone(), seq: job.seq, group: job.group.clone(), from, to }
+    }
+
     /// The group that may be left with no head.
     pub fn group_to_hand_on(&self) -> Option<&str> {
         let is_head = self.to.as_ref().is_some_and(|to| !to.stage.is_finished() && to.stage != Stage::Waiting);

@@ -1,6 +1,6 @@
 //! What a job becomes on a claim, a result, a failure, a lapsed lease or an operator's word.
 
-use super::{ADMITTED, Change, Claim, Condition, Job, SortKey, Stage, Status};
+use super::{Change, Claim, Job, SortKey, Stage, Status, first_stage};
 
 pub const CANCELLED: &str = "The job was cancelled.";
 pub const LAPSED: &str = "The job's lease lapsed: its worker died, hung or could not reach the store.";
@@ -46,18 +46,13 @@ pub fn must_store_start(job: &Job) -> bool {
 /// `None` if the event does not apply to a job in this stage. A finished job is kept for `keep_millis`.
 pub fn change(job: &Job, event: &Event, keep_millis: i64) -> Option<Change> {
     let status = next_status(job, event, keep_millis)?;
+    let is_removed = keep_millis == 0 && status.stage.is_finished();
+    let mut change = Change::of(job, (!is_removed).then_some(status));
     let is_by_holder = !matches!(event, Event::Lapse | Event::Cancel | Event::Retry);
-    Some(Change {
-        id: job.id.clone(),
-        seq: job.seq,
-        group: job.group.clone(),
-        from: Condition {
-            stage: job.status.stage,
-            claim: job.status.claim.clone(),
-            sort_key: (!is_by_holder).then(|| job.place().sort_key),
-        },
-        to: Some(status).filter(|status| keep_millis > 0 || !status.stage.is_finished()),
-    })
+    if is_by_holder {
+        change.from.sort_key = None;
+    }
+    Some(change)
 }
 
 fn next_status(job: &Job, event: &Event, keep_millis: i64) -> Option<Status> {
@@ -78,10 +73,7 @@ fn next_status(job: &Job, event: &Event, keep_millis: i64) -> Option<Status> {
         return match (event, current.stage) {
             (Event::Cancel, stage) if !stage.is_finished() => Some(failed(current.spent, CANCELLED)),
             (Event::Retry, Stage::Failed) => {
-                let (stage, key) = match job.group {
-                    Some(_) => (Stage::Waiting, SortKey::Fixed(ADMITTED)),
-                    None => (Stage::Ready, rank),
-                };
+                let (stage, key) = first_stage(job.group.is_some(), job.priority, None);
                 Some(Status { has_lapsed: false, ..unclaimed(stage, key, 0, None) })
             }
             _ => None,
@@ -112,7 +104,7 @@ fn next_status(job: &Job, event: &Event, keep_millis: i64) -> Option<Status> {
         Event::Succeed(result) => Status { result: Some(result.clone()), ..unclaimed(Stage::Done, kept, spent, None) },
         Event::FailForGood(error) => failed(spent, error),
         Event::Fail(error) => after_failure(error, backoff_millis(job, spent)),
-        Event::Lapse if has_run => after_failure(LAPSED, spread(job, spent)),
+        Event::Lapse if has_run => after_failure(LAPSED, jittered_backoff_millis(job, spent)),
         Event::Lapse | Event::GiveBack => unclaimed(Stage::Ready, rank, spent, current.error.as_deref()),
     })
 }
@@ -125,7 +117,7 @@ fn backoff_millis(job: &Job, spent: u32) -> i64 {
 
 /// The backoff, and up to as much again. All the jobs of a dead worker lapse together, and if they came back
 /// together the one that killed it would take the others with it each time.
-fn spread(job: &Job, spent: u32) -> i64 {
+fn jittered_backoff_millis(job: &Job, spent: u32) -> i64 {
     let backoff = backoff_millis(job, spent);
     backoff + fastrand::Rng::with_seed(job.seq.unsigned_abs() ^ (u64::from(spent) << 48)).i64(0..=backoff)
 }

@@ -28,7 +28,7 @@ struct Call {
 pub struct Adding {
     /// A queue has an entry for as long as a task is draining it.
     waiting: Mutex<HashMap<String, VecDeque<Call>>>,
-    /// Each has a row or a key in the store, so they are used again.
+    /// Each name takes up a row or a key in the store, so a name is used again once its task has ended.
     idle_receipts: Mutex<Vec<Receipts>>,
 }
 
@@ -39,7 +39,8 @@ struct Receipts {
 
 impl Receipts {
     fn next(&self) -> Receipt {
-        Receipt { name: self.name.clone(), number: self.last_number.fetch_add(2, Ordering::Relaxed) + 2 }
+        let number = self.last_number.fetch_add(Receipt::STEP, Ordering::Relaxed) + Receipt::STEP;
+        Receipt { name: self.name.clone(), number }
     }
 }
 
@@ -126,6 +127,7 @@ impl Queue {
                 added => added.map(Some),
             }
         };
+        // The count is unknown if the answer was lost, since a receipt shows only that the add landed.
         let added = self.server.retrying(attempt).await?;
         self.wake_workers();
         if added == Some(jobs.len()) {

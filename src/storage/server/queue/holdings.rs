@@ -7,13 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
+use super::count_that_fit;
 use crate::rules::queue::input::{self, WorkSettings};
 use crate::rules::queue::policy::{self, Event};
 use crate::rules::queue::view::JobView;
 use crate::rules::queue::{Change, Job};
-
-/// News takes no further job once it has this much, so that it fits in a JavaScript string.
-const FULL_NEWS_BYTES: usize = 32 << 20;
 
 /// Names one claim of one job within a worker.
 pub type Handle = u64;
@@ -46,7 +44,7 @@ pub struct News {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-enum Step {
+enum Phase {
     /// It waits for a slot.
     Ahead,
     /// It has a slot, and waits for its start to be stored.
@@ -58,7 +56,7 @@ enum Step {
 
 struct Held {
     job: Job,
-    step: Step,
+    phase: Phase,
     /// When its current lease began, at the earliest.
     renewed_at: Instant,
 }
@@ -88,7 +86,7 @@ pub struct Holdings {
 impl Holdings {
     pub fn new(settings: WorkSettings) -> Self {
         Self {
-            lease: Duration::from_millis(settings.lease_millis.unsigned_abs()),
+            lease: settings.lease(),
             settings,
             held: HashMap::new(),
             last_handle: 0,
@@ -129,13 +127,9 @@ impl Holdings {
         if start.is_empty() && lost.is_empty() && cancelled.is_empty() && !is_stopped {
             return None;
         }
-        let (mut count, mut bytes) = (0, 0);
-        while count < start.len() && bytes < FULL_NEWS_BYTES {
-            bytes += start[count].1.bytes();
-            count += 1;
-        }
+        let count = count_that_fit(start.iter().map(|(_, view)| view.bytes()));
         if count < start.len() {
-            // A job's loss must not be told before its start.
+            // A job's loss must not be told before its start, so the rest of the news waits for the last start.
             return Some(News { start: self.news.start.drain(..count).collect(), ..News::default() });
         }
         Some(std::mem::take(&mut self.news))
@@ -146,7 +140,7 @@ impl Holdings {
         jobs.sort_unstable_by_key(|job| (job.rank(), job.seq));
         for job in jobs {
             self.last_handle += 1;
-            self.held.insert(self.last_handle, Held { job, step: Step::Ahead, renewed_at: asked_at });
+            self.held.insert(self.last_handle, Held { job, phase: Phase::Ahead, renewed_at: asked_at });
             self.ahead.push_back(self.last_handle);
         }
     }
@@ -166,13 +160,14 @@ impl Holdings {
             return self.end(handle, Event::GiveBack);
         }
         if policy::must_store_start(&held.job) {
-            held.step = Step::Starting;
+            held.phase = Phase::Starting;
             self.starting += 1;
             return self.unwritten.push(handle);
         }
         match JobView::starting(&held.job) {
             Ok(view) => {
-                held.step = Step::Running;
+                held.phase = Phase::Running;
+                // The view has the payload now, and no change to a job writes it.
                 held.job.payload = String::new();
                 self.running += 1;
                 self.news.start.push((handle, view));
@@ -183,7 +178,7 @@ impl Holdings {
 
     fn end(&mut self, handle: Handle, event: Event) {
         if let Some(held) = self.held.get_mut(&handle) {
-            held.step = Step::Ended(event, Instant::now());
+            held.phase = Phase::Ended(event, Instant::now());
             self.unwritten.push(handle);
         }
     }
@@ -205,28 +200,29 @@ impl Holdings {
     /// The starts and the outcomes that wait to be stored. Each must come back through `written` or `write_again`.
     pub fn take_unwritten(&mut self) -> (Vec<Sent>, Vec<Change>) {
         let handles = std::mem::take(&mut self.unwritten);
-        self.changes(handles, |held| match &held.step {
-            Step::Ended(event, _) => Some(event),
+        self.changes(handles, |held| match &held.phase {
+            Phase::Ended(event, _) => Some(event),
             _ => None,
         })
     }
 
-    /// The renewals of the leases that are at least this old. An outcome that the store will not take is not
-    /// renewed for ever, or its job would never come free.
+    /// The renewals of the leases that are at least this old. A job whose outcome the store keeps refusing must
+    /// come free in the end, so one that is overdue is left out.
     pub fn renewals(&self, age: Duration) -> (Vec<Sent>, Vec<Change>) {
         let is_due = |held: &Held| held.renewed_at.elapsed() >= age && !self.is_overdue(held);
         self.changes(self.held.iter().filter(|(_, held)| is_due(held)).map(|(handle, _)| *handle).collect(), |_| None)
     }
 
+    /// Whether its outcome has waited for a whole lease.
     fn is_overdue(&self, held: &Held) -> bool {
-        matches!(held.step, Step::Ended(_, ended_at) if ended_at.elapsed() >= self.lease)
+        matches!(held.phase, Phase::Ended(_, ended_at) if ended_at.elapsed() >= self.lease)
     }
 
     /// A job for which `outcome` gives nothing is renewed.
     fn changes(&self, handles: Vec<Handle>, outcome: impl Fn(&Held) -> Option<&Event>) -> (Vec<Sent>, Vec<Change>) {
         let change = |handle| {
             let held = self.held.get(&handle)?;
-            let is_started = !matches!(held.step, Step::Ahead | Step::Ended(Event::GiveBack, _));
+            let is_started = !matches!(held.phase, Phase::Ahead | Phase::Ended(Event::GiveBack, _));
             let renewal = Event::Renew { lease_millis: self.settings.lease_millis, is_started };
             let change = policy::change(&held.job, outcome(held).unwrap_or(&renewal), self.settings.keep_millis)?;
             Some((Sent { handle, is_outcome: outcome(held).is_some() }, change))
@@ -239,7 +235,7 @@ impl Holdings {
     /// A renewal that was sent at `asked_at` has been applied.
     pub fn renewed(&mut self, handle: Handle, change: &Change, asked_at: Instant) {
         let (Some(held), Some(to)) = (self.held.get_mut(&handle), &change.to) else { return };
-        // Answers can come out of order.
+        // Answers can come out of order, so a late one must not undo a newer time or a newer claim.
         held.renewed_at = held.renewed_at.max(asked_at);
         if held.job.status.claim == change.from.claim {
             held.job.status.claim.clone_from(&to.claim);
@@ -265,8 +261,8 @@ impl Holdings {
 
     /// The store found a write too large, so the largest result gives way to an error.
     pub fn drop_largest_result(&mut self, reason: &str) {
-        let results = self.held.values_mut().filter_map(|held| match &mut held.step {
-            Step::Ended(event, _) => {
+        let results = self.held.values_mut().filter_map(|held| match &mut held.phase {
+            Phase::Ended(event, _) => {
                 let Event::Succeed(result) = event else { return None };
                 Some((result.len(), event))
             }
@@ -279,7 +275,8 @@ impl Holdings {
 
     /// The store keeps refusing a write, so the outcomes that have waited for a whole lease are left to lapse.
     pub fn drop_overdue(&mut self) {
-        let overdue: Vec<_> = self.held.iter().filter(|(_, held)| self.is_overdue(held)).map(|(at, _)| *at).collect();
+        let overdue: Vec<_> =
+            self.held.iter().filter(|(_, held)| self.is_overdue(held)).map(|(handle, _)| *handle).collect();
         for handle in overdue {
             self.lose(handle);
         }
@@ -290,16 +287,16 @@ impl Holdings {
     pub fn reconcile(&mut self, handle: Handle, stored: Option<&Job>) {
         let Some(held) = self.held.get_mut(&handle) else { return };
         let Some(stored) = stored.filter(|stored| stored.token() == held.job.token()) else { return self.lose(handle) };
-        if stored.is_cancelled() && !held.job.is_cancelled() && held.step == Step::Running {
+        if stored.is_cancelled() && !held.job.is_cancelled() && held.phase == Phase::Running {
             self.news.cancelled.push(handle);
         }
         held.job.status.claim.clone_from(&stored.status.claim);
     }
 
-    /// Gives up the running jobs whose leases may have lapsed, and says when the next one may. A job that has
-    /// not started is looked at when it does, and an outcome is safe to send at any time.
+    /// Gives up the running jobs whose leases may have lapsed, and says when the next one may. The others need no
+    /// watching: `start` checks the lease of a job that was fetched ahead, and the store refuses a late outcome.
     pub fn lose_lapsed(&mut self) -> Option<Instant> {
-        let running = self.held.iter().filter(|(_, held)| held.step == Step::Running);
+        let running = self.held.iter().filter(|(_, held)| held.phase == Phase::Running);
         let ends: Vec<_> = running.map(|(handle, held)| (*handle, held.renewed_at + self.lease)).collect();
         let now = Instant::now();
         for (handle, _) in ends.iter().filter(|(_, end)| *end <= now) {
@@ -309,11 +306,11 @@ impl Holdings {
     }
 
     fn lose(&mut self, handle: Handle) {
-        match self.held.remove(&handle).map(|held| held.step) {
-            Some(Step::Running) => self.news.lost.push(handle),
-            Some(Step::Starting) => self.starting -= 1,
-            Some(Step::Ahead) => self.ahead.retain(|other| *other != handle),
-            Some(Step::Ended(..)) | None => {}
+        match self.held.remove(&handle).map(|held| held.phase) {
+            Some(Phase::Running) => self.news.lost.push(handle),
+            Some(Phase::Starting) => self.starting -= 1,
+            Some(Phase::Ahead) => self.ahead.retain(|other| *other != handle),
+            Some(Phase::Ended(..)) | None => {}
         }
     }
 }

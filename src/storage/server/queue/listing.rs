@@ -2,13 +2,10 @@
 
 use std::fmt;
 
-use super::Queue;
+use super::{Queue, count_that_fit};
 use crate::rules::queue::{Job, Place, Stage};
 use crate::rules::tasks::TaskState;
 use crate::{Error, Result};
-
-/// A page ends early once it has this much, so that it fits in a JavaScript string.
-const FULL_PAGE_BYTES: usize = 32 << 20;
 
 /// Where a page starts.
 pub struct Cursor {
@@ -37,11 +34,8 @@ impl fmt::Display for Cursor {
 
 /// As many of the jobs as make a page, and the cursor of the next page if any are left over.
 pub fn page_of(mut jobs: Vec<Job>, limit: usize) -> (Vec<Job>, Option<String>) {
-    let (mut kept, mut bytes) = (0, 0);
-    while kept < jobs.len().min(limit) && bytes < FULL_PAGE_BYTES {
-        bytes += jobs[kept].payload.len() + jobs[kept].status.result.as_ref().map_or(0, String::len);
-        kept += 1;
-    }
+    let bytes = |job: &Job| job.payload.len() + job.status.result.as_ref().map_or(0, String::len);
+    let kept = count_that_fit(jobs.iter().take(limit).map(bytes));
     let has_more = jobs.len() > kept;
     jobs.truncate(kept);
     let cursor = jobs.last().filter(|_| has_more).map(|last| Cursor { stage: last.status.stage, after: last.place() });

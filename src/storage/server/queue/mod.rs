@@ -30,6 +30,21 @@ use crate::Result;
 use crate::rules::queue::{Job, Place, Stage};
 use storage::{Exchange, Exchanged, QueueStorage};
 
+/// How many of these sizes go into one answer. It takes no more once it has 32 MiB, so that it fits in a JavaScript
+/// string.
+fn count_that_fit(sizes: impl Iterator<Item = usize>) -> usize {
+    const FULL_ANSWER_BYTES: usize = 32 << 20;
+    let (mut count, mut bytes) = (0, 0);
+    for size in sizes {
+        if bytes >= FULL_ANSWER_BYTES {
+            break;
+        }
+        count += 1;
+        bytes += size;
+    }
+    count
+}
+
 /// A store's queues.
 pub struct Queues(pub(super) Arc<Server>);
 

@@ -20,8 +20,7 @@ pub fn start(worker: Weak<Shared>) {
     RENEWAL_THREAD.spawn(async move {
         let unanswered = Arc::new(AtomicUsize::new(0));
         while let Some(shared) = worker.upgrade().filter(|shared| !shared.is_over.load(Ordering::Relaxed)) {
-            let lease = Duration::from_millis(shared.settings.lease_millis.unsigned_abs());
-            let interval = (lease / 3).min(LONGEST_INTERVAL);
+            let interval = (shared.settings.lease() / 3).min(LONGEST_INTERVAL);
             let next_tick = Instant::now() + interval / 2;
             let next_lapse = shared.update(super::holdings::Holdings::lose_lapsed);
             tokio::spawn(renew(shared, interval, unanswered.clone()));
@@ -38,7 +37,8 @@ async fn renew(shared: Arc<Shared>, interval: Duration, unanswered: Arc<AtomicUs
     if changes.is_empty() || unanswered.load(Ordering::Relaxed) >= MOST_UNANSWERED {
         return;
     }
-    if unanswered.fetch_add(1, Ordering::Relaxed) > 0 {
+    let already_unanswered = unanswered.fetch_add(1, Ordering::Relaxed);
+    if already_unanswered > 0 {
         // Whatever has silenced the last renewal's connection has most likely silenced the others too.
         shared.queue.server.backend.distrust_connections();
     }
@@ -48,18 +48,13 @@ async fn renew(shared: Arc<Shared>, interval: Duration, unanswered: Arc<AtomicUs
     unanswered.fetch_sub(1, Ordering::Relaxed);
     let Ok(exchanged) = exchanged else { return };
 
-    let mut refused = Vec::new();
-    shared.update(|holdings| {
-        for ((sent, change), is_applied) in sent.iter().zip(&exchange.changes).zip(exchanged.applied) {
-            if is_applied {
-                holdings.renewed(sent.handle, change, asked_at);
-            } else {
-                refused.push((sent.handle, change.id.clone()));
-            }
-        }
-    });
+    let refused = shared.take_answer(&sent, &exchange, &exchanged.applied, asked_at);
+    if refused.is_empty() {
+        return;
+    }
     // If this fails, the next renewal is refused too, and asks again.
-    if !refused.is_empty() && shared.reconcile(&refused).await.is_ok() {
+    let reconciled = shared.reconcile(&refused).await;
+    if reconciled.is_ok() {
         shared.wake();
     }
 }

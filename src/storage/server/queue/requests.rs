@@ -8,10 +8,10 @@ use super::transfer::ExportedJob;
 use super::{Queue, Queues};
 use crate::json::Text;
 use crate::rules::Answer;
-use crate::rules::queue::Job;
 use crate::rules::queue::input::{self, DEFAULT_KEEP_MILLIS, LONGEST_NAME, NewJob};
 use crate::rules::queue::policy::{self, Event};
 use crate::rules::queue::view::{JobCounts, JobView};
+use crate::rules::queue::{Change, Job};
 use crate::rules::tasks::TaskState;
 use crate::storage::server::failure::TIMEOUT;
 use crate::{Error, Reply, Result};
@@ -87,7 +87,7 @@ impl Queues {
                 // Ids that rise with time go to the end of the index, however large it is.
                 match (self.queue(&queue), input::jobs(jobs, || Uuid::now_v7().to_string())) {
                     (Ok(queue), Ok(jobs)) => {
-                        queue.add(jobs, Box::new(|added| reply(added.and_then(|jobs| views(&jobs)))));
+                        queue.add(jobs, Box::new(|added| reply(added.and_then(|jobs| json(&views(&jobs)?)))));
                     }
                     (Err(error), _) | (_, Err(error)) => reply(Err(error)),
                 }
@@ -121,7 +121,7 @@ impl Queues {
             QueueRequest::List { queue, state, limit, cursor } => {
                 let limit = input::whole("limit", limit.unwrap_or(100.0), 1.0..=1000.0)? as usize;
                 let (jobs, cursor) = self.queue(&queue)?.list(state, limit, cursor.as_deref()).await?;
-                json(&JobPage { jobs: jobs.iter().map(JobView::of).collect::<Result<_>>()?, cursor })
+                json(&JobPage { jobs: views(&jobs)?, cursor })
             }
             QueueRequest::Retry { queue, id } => json(&self.queue(&queue)?.apply(&id, &Event::Retry).await?),
             QueueRequest::Cancel { queue, id } => json(&self.queue(&queue)?.apply(&id, &Event::Cancel).await?),
@@ -165,17 +165,21 @@ impl Queue {
             let Some(change) = job.and_then(|job| policy::change(&job, event, DEFAULT_KEEP_MILLIS)) else {
                 return Ok(false);
             };
-            let is_applied_already =
-                change.to.as_ref().is_some_and(|to| to.claim.is_some() && to.claim == change.from.claim);
-            if is_applied_already || self.settled(&Exchange { changes: vec![change], ..Exchange::default() }).await? {
+            // Cancelling a claim that is cancelled already changes nothing, and MySQL would report that as a refusal.
+            if change.to.as_ref().is_some_and(|to| to.claim.is_some() && to.claim == change.from.claim) {
+                return Ok(true);
+            }
+            let is_applied = self.write_change(change).await?;
+            if is_applied {
                 return Ok(true);
             }
         }
     }
 
-    /// Makes one change. Nobody hears that it got no answer while it can still land.
-    async fn settled(&self, exchange: &Exchange) -> Result<bool> {
-        match self.exchange(exchange).await {
+    /// Says whether the change applied. A write that got no answer can still land until its deadline, so the caller
+    /// hears of that failure only afterwards.
+    async fn write_change(&self, change: Change) -> Result<bool> {
+        match self.exchange(&Exchange::of(vec![change])).await {
             Err(error @ Error::Unavailable { may_have_applied: true, .. }) => {
                 tokio::time::sleep(TIMEOUT).await;
                 Err(error)
@@ -185,8 +189,8 @@ impl Queue {
     }
 }
 
-fn views(jobs: &[Job]) -> Result<Answer> {
-    json(&jobs.iter().map(JobView::of).collect::<Result<Vec<_>>>()?)
+fn views(jobs: &[Job]) -> Result<Vec<JobView>> {
+    jobs.iter().map(JobView::of).collect()
 }
 
 pub(super) fn json(value: &impl Serialize) -> Result<Answer> {

@@ -23,13 +23,17 @@ pub const RECEIPT_LIFETIME_MILLIS: i64 = 600_000;
 pub struct Receipt {
     /// Used by one add at a time.
     pub name: String,
-    /// Even, and higher for each attempt. The store refuses an add unless it has a lower number under the name.
+    /// Rises by `STEP` with each attempt. The store refuses an add unless it has a lower number under the name.
     pub number: i64,
 }
 
 impl Receipt {
+    /// An add that lands stores its own number. `fate` shuts out one that has not by storing the number after it,
+    /// so no add may use that one.
+    pub const STEP: i64 = 2;
+
     pub fn is_first(&self) -> bool {
-        self.number == 2
+        self.number == Self::STEP
     }
 }
 
@@ -43,7 +47,7 @@ pub struct ClaimRequest {
 }
 
 /// One transaction: the changes, then a new head for each group that they leave with none, then the claim.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Exchange {
     /// In the order of their sequence numbers, so that two exchanges lock their rows in the same order.
     pub changes: Vec<Change>,
@@ -53,6 +57,12 @@ pub struct Exchange {
 }
 
 impl Exchange {
+    /// One that claims nothing.
+    pub fn of(mut changes: Vec<Change>) -> Self {
+        changes.sort_unstable_by_key(|change| change.seq);
+        Self { changes, claim: None, is_renewal: false }
+    }
+
     pub fn makes_work(&self) -> bool {
         self.changes.iter().any(Change::makes_work)
     }

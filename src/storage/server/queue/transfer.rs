@@ -11,7 +11,7 @@ use super::storage::Exchange;
 use crate::rules::queue::input::DEFAULT_KEEP_MILLIS;
 use crate::rules::queue::policy::{self, Event};
 use crate::rules::queue::view::JobView;
-use crate::rules::queue::{ADMITTED, Change, Condition, INCOMING, Job, Place, SortKey, Stage, Status};
+use crate::rules::queue::{ADMITTED, Change, INCOMING, Job, Place, SortKey, Stage, Status, first_stage};
 use crate::rules::tasks::TaskState;
 use crate::{Error, Result};
 
@@ -57,16 +57,15 @@ impl ExportedJob {
 
     fn into_job(self) -> Job {
         let Self { id, state, time, payload, priority, attempts, backoff_millis, group, .. } = self;
-        let (stage, sort_key, run_at) = match state {
-            TaskState::Done => (Stage::Done, time, 0),
-            TaskState::Failed => (Stage::Failed, time, 0),
-            _ if group.is_some() => (Stage::Waiting, ADMITTED, time),
-            _ if time > 0 => (Stage::Delayed, time, 0),
-            _ => (Stage::Ready, -i64::from(priority), 0),
+        let (stage, sort_key) = match state {
+            TaskState::Done => (Stage::Done, SortKey::Fixed(time)),
+            TaskState::Failed => (Stage::Failed, SortKey::Fixed(time)),
+            _ => first_stage(group.is_some(), priority, (time > 0).then_some(SortKey::Fixed(time))),
         };
+        let run_at = if stage == Stage::Waiting { time } else { 0 };
         let status = Status {
             stage,
-            sort_key: SortKey::Fixed(sort_key),
+            sort_key,
             claim: None,
             spent: self.spent,
             has_lapsed: self.has_lapsed,
@@ -76,7 +75,7 @@ impl ExportedJob {
         Job { id, seq: 0, payload, priority, attempts, backoff_millis, group, run_at: SortKey::Fixed(run_at), status }
     }
 
-    /// A time that has passed is not kept, so times are not compared.
+    /// A job that has come due loses its time, so a faithful copy can have another, and times are not compared.
     fn is_same_as(&self, stored: &Job) -> bool {
         *self == Self { time: self.time, ..Self::of(stored.clone(), 0) }
     }
@@ -137,6 +136,7 @@ impl Queue {
         let Cursor { stage, after } = Cursor::parse(cursor)?;
         let mut jobs = Vec::new();
         if stage == Stage::Waiting {
+            // The store lists incoming jobs before admitted ones, whatever their age, so the two are merged here.
             for sort_key in [INCOMING, ADMITTED] {
                 let page = self.page(stage, Place { sort_key, seq: after.seq }, PAGE + 1).await?;
                 jobs.extend(page.into_iter().filter(|job| job.place().sort_key == sort_key));
@@ -163,14 +163,13 @@ impl Queue {
                 Some(stored) if job.is_same_as(stored) => report.unchanged += 1,
                 Some(_) if !overwrite => report.conflicts.push(job.id),
                 stored => {
-                    replaced.extend(stored.map(removal_of));
+                    replaced.extend(stored.map(|stored| Change::of(stored, None)));
                     new.push(job);
                 }
             }
         }
         if !replaced.is_empty() {
-            replaced.sort_unstable_by_key(|change| change.seq);
-            self.exchange(&Exchange { changes: replaced, ..Exchange::default() }).await?;
+            self.exchange(&Exchange::of(replaced)).await?;
         }
 
         let (reply, added) = oneshot::channel();
@@ -187,10 +186,4 @@ impl Queue {
         let found = self.find(&jobs.iter().map(|job| job.id.clone()).collect::<Vec<_>>()).await?;
         Ok(found.into_iter().map(|job| (job.id.clone(), job)).collect())
     }
-}
-
-fn removal_of(job: &Job) -> Change {
-    let from =
-        Condition { stage: job.status.stage, claim: job.status.claim.clone(), sort_key: Some(job.place().sort_key) };
-    Change { id: job.id.clone(), seq: job.seq, group: job.group.clone(), from, to: None }
 }

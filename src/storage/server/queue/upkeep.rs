@@ -1,6 +1,7 @@
 //! A worker's look at its queue, once a second and whenever it is woken: whether anything is ready, and whether
 //! time has brought anything due. If nothing has, the look is one query.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -78,10 +79,10 @@ impl Upkeep {
             || outlook.first_key(Stage::Waiting) == Some(INCOMING);
         let has_advanced =
             can_advance && queue.server.retrying(|| queue.storage().advance(&queue.name, outlook)).await?;
-        let has_lapsed = outlook.is_due(Stage::Claimed) && end_lapsed(shared, outlook).await?;
+        let has_ended_leases = outlook.is_due(Stage::Claimed) && end_lapsed(shared, outlook).await?;
 
         self.next_look = Instant::now() + POLL_INTERVAL;
-        if has_advanced || has_lapsed {
+        if has_advanced || has_ended_leases {
             self.may_have_ready = true;
             self.look_within(if had_ready { began.elapsed() * WORK_PER_UPKEEP } else { Duration::ZERO });
         } else if can_advance {
@@ -94,6 +95,7 @@ impl Upkeep {
 
     async fn give_back_doubtful(&mut self, shared: &Shared) -> Result<()> {
         let began = Instant::now();
+        let mut found_tokens = HashSet::new();
         let mut after = self.has_doubts().then_some(Place::START);
         while let Some(place) = after {
             let jobs = shared.queue.page(Stage::Claimed, place, CLAIMS_PER_PAGE).await?;
@@ -101,17 +103,17 @@ impl Upkeep {
             let is_doubtful = |job: &&Job| self.doubts.iter().any(|(token, _)| job.token() == Some(token));
             let doubtful: Vec<_> = jobs.iter().filter(is_doubtful).collect();
             apply(shared, &doubtful, &Event::GiveBack).await?;
-            // A claim lands only once, so one that has been found is no longer in doubt.
-            if after.is_none() {
-                self.doubts.retain(|(token, _)| !doubtful.iter().any(|job| job.token() == Some(token)));
-            }
+            found_tokens.extend(doubtful.iter().filter_map(|job| job.token()).map(str::to_owned));
         }
-        self.doubts.retain(|(_, settled_at)| *settled_at > began);
+        // A claim lands only once, and never after its deadline. So it stays in doubt only if it was not found and
+        // could still land when this search began.
+        self.doubts.retain(|(token, deadline)| !found_tokens.contains(token) && *deadline > began);
         Ok(())
     }
 }
 
-/// Says whether there were any. The worker's own claims are left, since their outcomes can still be stored.
+/// Ends the claims whose leases are over, and says whether there were any. The worker's own claims are left,
+/// since their outcomes can still be stored.
 async fn end_lapsed(shared: &Shared, outlook: Outlook) -> Result<bool> {
     let jobs = shared.queue.page(Stage::Claimed, Place::START, CLAIMS_PER_PAGE).await?;
     let is_own = |job: &Job| shared.update(|holdings| holdings.has(job));
@@ -120,11 +122,10 @@ async fn end_lapsed(shared: &Shared, outlook: Outlook) -> Result<bool> {
 }
 
 async fn apply(shared: &Shared, jobs: &[&Job], event: &Event) -> Result<bool> {
-    let mut changes: Vec<_> =
+    let changes: Vec<_> =
         jobs.iter().filter_map(|job| policy::change(job, event, shared.settings.keep_millis)).collect();
     if changes.is_empty() {
         return Ok(false);
     }
-    changes.sort_unstable_by_key(|change| change.seq);
-    Ok(shared.queue.exchange(&Exchange { changes, ..Exchange::default() }).await?.applied.contains(&true))
+    Ok(shared.queue.exchange(&Exchange::of(changes)).await?.applied.contains(&true))
 }

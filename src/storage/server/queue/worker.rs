@@ -68,7 +68,7 @@ impl Queues {
         });
         renewal::start(Arc::downgrade(&shared));
         self.0.spawn(
-            Task { shared: shared.clone(), subscription, upkeep: Upkeep::new(), run_length: 0, last_claimed: None }
+            WorkLoop { shared: shared.clone(), subscription, upkeep: Upkeep::new(), run_length: 0, last_claimed: None }
                 .run(),
         );
         Ok(QueueWorker(shared))
@@ -127,6 +127,29 @@ impl Shared {
         value
     }
 
+    /// Notes the changes that applied, and gives the others for `reconcile`. `asked_at` is when they were sent.
+    pub fn take_answer(
+        &self,
+        sent: &[Sent],
+        exchange: &Exchange,
+        applied: &[bool],
+        asked_at: Instant,
+    ) -> Vec<(Handle, String)> {
+        let mut refused = Vec::new();
+        self.update(|holdings| {
+            for ((sent, change), is_applied) in sent.iter().zip(&exchange.changes).zip(applied) {
+                if !is_applied {
+                    refused.push((sent.handle, change.id.clone()));
+                } else if exchange.is_renewal {
+                    holdings.renewed(sent.handle, change, asked_at);
+                } else {
+                    holdings.written(sent, change, asked_at);
+                }
+            }
+        });
+        refused
+    }
+
     /// Finds out why the store refused changes to these jobs, each given with its id.
     pub async fn reconcile(&self, refused: &[(Handle, String)]) -> Result<()> {
         let ids: Vec<_> = refused.iter().map(|(_, id)| id.clone()).collect();
@@ -146,7 +169,7 @@ impl Shared {
     }
 }
 
-struct Task {
+struct WorkLoop {
     shared: Arc<Shared>,
     subscription: Arc<Subscription>,
     upkeep: Upkeep,
@@ -155,14 +178,16 @@ struct Task {
     last_claimed: Option<Place>,
 }
 
-impl Task {
+impl WorkLoop {
     async fn run(mut self) {
         let mut failures = 0_u32;
         // Since when the worker has had nothing left to wait for but a store that fails.
         let mut stuck_since = None;
         let gave_up = loop {
-            let (is_stopping, is_empty, is_running) =
-                self.shared.update(|held| (held.is_stopping, held.is_empty(), held.has_running_handlers()));
+            let (is_stopping, is_empty, is_running) = self
+                .shared
+                .update(|holdings| (holdings.is_stopping, holdings.is_empty(), holdings.has_running_handlers()));
+            // Claims that are in doubt are given back before the end, unless the store is failing.
             let is_finished = is_stopping && is_empty && (failures > 0 || !self.upkeep.has_doubts());
             if is_finished || self.shared.is_over.load(Ordering::Relaxed) {
                 break false;
@@ -171,12 +196,15 @@ impl Task {
                 (failures, stuck_since) = (0, None);
                 continue;
             };
-            if is_stopping && !is_running && stuck_since.get_or_insert_with(Instant::now).elapsed() >= TIMEOUT {
-                self.shared.tell(error);
-                break true;
+            if is_stopping && !is_running {
+                let since = stuck_since.get_or_insert_with(Instant::now);
+                if since.elapsed() >= TIMEOUT {
+                    self.shared.tell(error);
+                    break true;
+                }
             }
             failures += 1;
-            // One lost answer is no news, and one outage is told once.
+            // A single failure may be only a lost answer, so an outage is told at its second, and not again.
             if failures == 2 {
                 self.shared.tell(error);
             }
@@ -212,45 +240,38 @@ impl Task {
         let asked_at = Instant::now();
         let answers = join_all(parts.iter().map(|(_, exchange)| shared.queue.exchange(exchange))).await;
 
-        let (mut claimed, mut refused, mut outcome) = (Vec::new(), Vec::new(), Ok(()));
+        let (mut claimed, mut refused, mut result) = (Vec::new(), Vec::new(), Ok(()));
         for ((sent, exchange), answer) in parts.iter().zip(answers) {
             match answer {
                 Ok(exchanged) => {
                     self.upkeep.expect_delayed(&exchange.changes);
                     claimed.extend(exchanged.claimed);
-                    shared.update(|holdings| {
-                        for ((sent, change), is_applied) in sent.iter().zip(&exchange.changes).zip(exchanged.applied) {
-                            if is_applied {
-                                holdings.written(sent, change, asked_at);
-                            } else {
-                                refused.push((sent.handle, change.id.clone()));
-                            }
-                        }
-                    });
+                    refused.extend(shared.take_answer(sent, exchange, &exchanged.applied, asked_at));
                 }
                 Err(error) => {
                     self.note_failure(sent, exchange, &error);
-                    outcome = Err(error);
+                    result = Err(error);
                 }
             }
         }
         let requests: Vec<_> = parts.iter().filter_map(|(_, exchange)| exchange.claim.as_ref()).collect();
-        if outcome.is_ok() && !requests.is_empty() {
+        if result.is_ok() && !requests.is_empty() {
             self.note_claim(&requests, &claimed);
         }
         shared.update(|holdings| holdings.add_claimed(claimed, asked_at));
 
         if !refused.is_empty() {
-            outcome = outcome.and(shared.reconcile(&refused).await);
+            result = result.and(shared.reconcile(&refused).await);
             shared.update(|holdings| refused.iter().for_each(|(handle, _)| holdings.write_again(*handle)));
         }
-        outcome
+        result
     }
 
     /// The next exchange. A large one is two halves, which a SQL server runs on two cores.
     fn next_parts(&self) -> Vec<(Vec<Sent>, Exchange)> {
         let WorkSettings { prefetch, lease_millis, .. } = self.shared.settings;
-        let ((mut sent, mut changes), room) = self.shared.update(|held| (held.take_unwritten(), held.room()));
+        let ((mut sent, mut changes), room) =
+            self.shared.update(|holdings| (holdings.take_unwritten(), holdings.room()));
         let wants_jobs = self.upkeep.may_have_ready || changes.iter().any(Change::makes_work);
         let after = self.last_claimed.filter(|_| self.run_length >= LONG_RUN);
         let part = |sent, changes, count| {
@@ -286,6 +307,7 @@ impl Task {
 
     fn note_claim(&mut self, requests: &[&ClaimRequest], claimed: &[Job]) {
         let is_full = claimed.len() == requests.iter().map(|request| request.count).sum::<usize>();
+        // A claim that went on from the last job has not seen the head of the queue, so coming short proves nothing.
         self.upkeep.may_have_ready = is_full || requests[0].after.is_some();
         self.run_length = if is_full { self.run_length.saturating_add(claimed.len()) } else { 0 };
         self.last_claimed = claimed.iter().map(|job| Place { sort_key: job.rank(), seq: job.seq }).max();

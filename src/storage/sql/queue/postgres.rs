@@ -3,7 +3,7 @@
 //! Rows are found in a lateral subquery and then written by their `ctid`, which leaves the planner no join to choose.
 
 use super::dialect::array;
-use super::sql::{CLAIMED, JOB_COLUMNS, READY, Sql, WAITING, distinct};
+use super::sql::{ADDED_COLUMNS, CLAIMED, JOB_COLUMNS, READY, Sql, WAITING, distinct};
 use crate::rules::queue::{Change, Claim, Job, Status};
 use crate::storage::server::failure::Attempt;
 use crate::storage::server::queue::storage::{ClaimRequest, Exchange, Exchanged};
@@ -22,8 +22,7 @@ fn numbers<T, N: ToString>(items: &[T], number: impl Fn(&T) -> N) -> Parameter {
 pub fn insert(sql: &Sql, queue: &str, new: &[Job]) -> Statement {
     let (jobs, now) = (&sql.jobs, sql.dialect.now());
     statement!(
-        "INSERT INTO {jobs} (queue, id, payload, priority, attempts, backoff_ms, group_key, run_at, stage, sort_key,
-           spent, lapsed, result, error)
+        "INSERT INTO {jobs} ({ADDED_COLUMNS})
          SELECT ?, id, payload, priority, attempts, backoff_ms, group_key, run_at + run_at_from_now * {now}, stage,
            sort_key + key_from_now * {now}, spent, lapsed, result, error
          FROM unnest(?::text[], ?::text[], ?::int[], ?::int[], ?::int8[], ?::text[], ?::int8[], ?::int[], ?::int[],

@@ -5,7 +5,7 @@
 //! added and not yet committed.
 
 use super::dialect::{Index, QueueDialect};
-use super::sql::{CLAIMED, JOB_COLUMNS, READY, Sql, WAITING, distinct};
+use super::sql::{ADDED_COLUMNS, CLAIMED, JOB_COLUMNS, READY, Sql, WAITING, distinct};
 use super::transaction::Transaction;
 use crate::rules::queue::{Change, Claim, Job, Stage};
 use crate::storage::server::failure::Attempt;
@@ -20,10 +20,7 @@ const FULL_INSERT_BYTES: usize = 16 << 10;
 
 pub fn inserts(sql: &Sql, queue: &str, new: &[Job]) -> Vec<Statement> {
     let (jobs, now, unless_present) = (&sql.jobs, sql.dialect.now(), sql.general.unless_present("spent"));
-    let start = format!(
-        "INSERT INTO {jobs} (queue, id, payload, priority, attempts, backoff_ms, group_key, run_at, stage, sort_key,
-         spent, lapsed, result, error) VALUES"
-    );
+    let start = format!("INSERT INTO {jobs} ({ADDED_COLUMNS}) VALUES");
     let marks = format!("(?, ?, ?, ?, ?, ?, ?, ? + ? * {now}, ?, ? + ? * {now}, ?, ?, ?, ?)");
     // SQLite keeps a statement prepared only if its text is the same each time.
     let full_rows = if sql.dialect == QueueDialect::Sqlite { 1 } else { FULL_INSERT_ROWS };

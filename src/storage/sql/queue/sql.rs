@@ -17,6 +17,9 @@ pub const WAITING: u8 = Stage::Waiting as u8;
 /// What `Job::from_row` reads.
 pub const JOB_COLUMNS: &str = "id, seq, payload, priority, attempts, backoff_ms, group_key, run_at, stage, sort_key, claim, spent, lapsed, result, error";
 
+/// What an add writes.
+pub const ADDED_COLUMNS: &str = "queue, id, payload, priority, attempts, backoff_ms, group_key, run_at, stage, sort_key, spent, lapsed, result, error";
+
 impl FromRow for Job {
     fn from_row(row: &mut Row) -> Self {
         Self {
@@ -50,8 +53,9 @@ pub struct Sql {
 }
 
 impl Sql {
-    /// Whoever gives groups their heads holds this row until the commit. Otherwise a job that joins a group while
-    /// its head finishes could miss that, and be missed by it. SQLite has only one writer at a time.
+    /// Whoever gives groups their heads holds this row until the commit. Without it, an add could see a head
+    /// that is finishing while the finish cannot yet see the added job, and the group would be left with no head.
+    /// SQLite needs no lock, since it has only one writer at a time.
     pub fn lock_groups(&self, queue: &str) -> Option<Statement> {
         let (meta, on_taken_name) = (&self.meta, self.dialect.on_taken_name());
         (self.dialect != QueueDialect::Sqlite).then(|| {

@@ -38,7 +38,7 @@ impl Sql {
         Error::ServerRefused { detail }
     }
 
-    /// The version is written last, so a worker that dies in here leaves the job to the next one.
+    /// The version is written last, so a worker that dies in here leaves the next one to finish.
     pub async fn create_tables(&self, session: &mut dyn SqlSession) -> Attempt<()> {
         let options = self.general.column_types(session.one(self.general.select_features()).await?).table_options;
         let (meta, unless_present) = (&self.meta, self.general.unless_present("value"));

@@ -21,7 +21,7 @@ impl<'a> Transaction<'a> {
         Self { session, unsent: sql.dialect.plan_settings(), results: Vec::new() }
     }
 
-    /// For one that may have no statement which needs them.
+    /// A plain insert leaves the planner no choice, so an add pushes the settings only if it has groups to hand on.
     pub fn without_plan_settings(session: &'a mut dyn SqlSession) -> Self {
         Self { session, unsent: Vec::new(), results: Vec::new() }
     }

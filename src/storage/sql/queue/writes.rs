@@ -1,7 +1,7 @@
 //! The writes that are the same on every database.
 
 use super::dialect::{Index, QueueDialect};
-use super::sql::{DELAYED, READY, Sql, WAITING, distinct};
+use super::sql::{READY, Sql, distinct};
 use super::transaction::Transaction;
 use super::{postgres, row_by_row};
 use crate::rules::queue::{ADMITTED, INCOMING, Job, Stage};
@@ -35,6 +35,7 @@ impl Sql {
         // No answer is ever lost on SQLite.
         let needs_receipt = self.dialect != QueueDialect::Sqlite;
         if needs_receipt && receipt.is_first() {
+            // Only a new name adds a row, so that is when the expired ones are removed.
             let (meta, now) = (&self.meta, self.dialect.now());
             session.one(statement!("DELETE FROM {meta} WHERE name LIKE 'add:%' AND expires_at < {now}")).await?;
         }
@@ -55,8 +56,8 @@ impl Sql {
         Ok(transaction.take(inserts).iter().map(|rows| rows.changed as usize).sum())
     }
 
-    /// Stores `number` under the receipt's name. If the stored one is not below the receipt's, it stores `otherwise`,
-    /// and the column refuses a NULL.
+    /// Stores `number` under the receipt's name, or `otherwise` if the stored number is not below the receipt's. The
+    /// column refuses a NULL, so an add that gives that as `otherwise` fails if it has been shut out.
     fn raise_receipt(&self, receipt: &Receipt, number: i64, otherwise: &str) -> Statement {
         let (meta, on_taken_name, own) = (&self.meta, self.dialect.on_taken_name(), receipt.number);
         let expiry = format!("{} + {RECEIPT_LIFETIME_MILLIS}", self.dialect.now());
@@ -88,24 +89,22 @@ impl Sql {
         let (jobs, in_order) = (&self.jobs, self.dialect.through(&self.jobs, Index::Order));
         let (row_key, skip_locked) = (self.dialect.row_key(), self.dialect.skip_locked());
         let has_incoming = outlook.first_key(Stage::Waiting) == Some(INCOMING);
-        let steps = [
-            (WAITING, INCOMING, has_incoming, statement!("UPDATE {jobs} SET sort_key = {ADMITTED}")),
-            (
-                DELAYED,
-                outlook.now,
-                outlook.is_due(Stage::Delayed),
-                statement!("UPDATE {jobs} SET stage = {READY}, sort_key = -priority"),
-            ),
-            (Stage::Done as u8, outlook.now, outlook.is_due(Stage::Done), statement!("DELETE FROM {jobs}")),
-            (Stage::Failed as u8, outlook.now, outlook.is_due(Stage::Failed), statement!("DELETE FROM {jobs}")),
-        ];
+        let is_due = |stage| if stage == Stage::Waiting { has_incoming } else { outlook.is_due(stage) };
 
         let mut transaction = Transaction::new(session, self);
         transaction.push(self.lock_groups(queue).filter(|_| has_incoming));
         let (mut has_found, mut makes_work) = (false, false);
-        for (stage, last_key, _, write) in steps.into_iter().filter(|(_, _, is_due, _)| *is_due) {
+        for stage in
+            [Stage::Waiting, Stage::Delayed, Stage::Done, Stage::Failed].into_iter().filter(|stage| is_due(*stage))
+        {
+            let (last_key, write) = match stage {
+                Stage::Waiting => (INCOMING, statement!("UPDATE {jobs} SET sort_key = {ADMITTED}")),
+                Stage::Delayed => (outlook.now, statement!("UPDATE {jobs} SET stage = {READY}, sort_key = -priority")),
+                _ => (outlook.now, statement!("DELETE FROM {jobs}")),
+            };
+            let number = stage as u8;
             let select = statement!(
-                "SELECT {row_key}, group_key FROM {in_order} WHERE queue = ? AND stage = {stage} AND sort_key <= ?
+                "SELECT {row_key}, group_key FROM {in_order} WHERE queue = ? AND stage = {number} AND sort_key <= ?
                  ORDER BY sort_key, seq LIMIT {MOST_ADVANCED} {skip_locked}",
                 queue,
                 last_key
@@ -115,10 +114,10 @@ impl Sql {
                 continue;
             }
             has_found = true;
-            makes_work |= stage <= WAITING;
+            makes_work |= !stage.is_finished();
             let keys: Vec<_> = due.iter().map(|row| row.key.clone()).collect();
             transaction.push([self.dialect.where_rows(write, &keys)]);
-            if stage == WAITING {
+            if stage == Stage::Waiting {
                 self.hand_on(&mut transaction, queue, &distinct(due.iter().map(|row| row.group.as_deref()))).await?;
             }
         }
