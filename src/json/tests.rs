@@ -97,7 +97,7 @@ fn fields_keep_an_object_whole() {
 fn the_depth_check_refuses_exactly_what_is_too_deep() {
     fuzz("depth check", &OBJECTS, |bytes| {
         let json = String::from_utf8_lossy(bytes);
-        // The larger enclosure brings the limit within reach of short inputs.
+        // Short inputs never reach the real limit, so each is also checked as if only two levels were left.
         let outcomes = [MAX_DEPTH, 2].map(|allowed| (allowed, check_value("it", &json, MAX_DEPTH - allowed)));
         if !json.starts_with('{') || serde_json::from_str::<IgnoredAny>(&json).is_err() {
             return false;

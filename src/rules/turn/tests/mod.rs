@@ -7,14 +7,18 @@ mod world;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use crate::Result;
 use crate::rules::Answer;
 use crate::testing::{for_each_seed, pick};
-use crate::{Error, Result};
 use world::{Worker, World};
 
 fn ask(question: &Value) -> Result<Value> {
-    let Answer::Json(answer) = super::decide(&question.to_string())? else { panic!("an answer in pages") };
-    serde_json::from_str(&answer).map_err(Error::invalid)
+    super::decide(&question.to_string()).map(value_of)
+}
+
+fn value_of(answer: Answer) -> Value {
+    let Answer::Json(text) = answer else { panic!("an answer in pages") };
+    serde_json::from_str(&text).unwrap()
 }
 
 fn items(list: &Value) -> &[Value] {

@@ -8,9 +8,9 @@ use std::collections::HashSet;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{ask, items};
+use super::{ask, items, value_of};
 use crate::rules::turn::Reducer;
-use crate::rules::{Answer, Document, Kind, Operation};
+use crate::rules::{Document, Kind, Operation};
 use crate::testing::pick;
 
 pub struct World {
@@ -26,11 +26,6 @@ pub struct World {
     serial: u64,
     approved: HashSet<u64>,
     ran: Vec<u64>,
-}
-
-fn text_of(answer: Answer) -> Value {
-    let Answer::Json(text) = answer else { panic!("an answer in pages") };
-    serde_json::from_str(&text).unwrap()
 }
 
 fn id_of(entry: &Value) -> String {
@@ -110,7 +105,7 @@ impl World {
 
     fn on_notes(&mut self, operation: &Value) -> Value {
         let operation = Operation::parse(&json!({ "session": operation }).to_string()).unwrap();
-        text_of(operation.apply(&mut self.notes, 0.0).unwrap())
+        value_of(operation.apply(&mut self.notes, 0.0).unwrap())
     }
 
     fn respond(&mut self) -> Value {
@@ -130,36 +125,39 @@ impl World {
         self.send("that is all");
         let mut approval_ids = HashSet::new();
         for thread in self.earlier_threads.iter().chain([&self.thread]) {
-            let mut open: Vec<&Value> = Vec::new();
+            self.check_results(thread);
             for message in thread.iter().map(|entry| &entry["message"]) {
-                if message["type"] == "user" || message["type"] == "assistant" {
-                    assert!(open.is_empty(), "a call has no result: {open:?}");
-                    open = items(&message["tool_calls"]).iter().collect();
-                }
                 let classic_ids = items(&message["approvals"]).iter().map(|approval| &approval["id"]);
                 let current_ids = items(&message["tool_approval_requests"]).iter().map(|one| &one["approval_id"]);
                 for id in classic_ids.chain(current_ids) {
                     assert!(approval_ids.insert(id.to_string()), "the approval id {id} was used twice");
                 }
-                let single = message.get("tool_call_id").map(|_| message);
-                for result in items(&message["tool_results"]).iter().chain(single) {
-                    let tool = result.get("tool_name").unwrap_or(&result["name"]);
-                    let place =
-                        open.iter().position(|call| call["id"] == result["tool_call_id"] && call["name"] == *tool);
-                    let serial = serial_of(open.remove(place.expect("a result has no call")));
-                    let text = result["result"].as_str().unwrap();
-                    if self.ran.contains(&serial) {
-                        assert!(
-                            text == format!("ran {serial}") || text.contains("interrupted"),
-                            "{serial} ran: {text}"
-                        );
-                    } else {
-                        assert!(!text.starts_with("ran"), "{serial} did not run: {text}");
-                    }
-                }
             }
         }
         self.ran.iter().filter(|serial| self.approved.contains(serial)).count()
+    }
+
+    /// Each call has one result before anything else is said, and that result is true to whether the call ran.
+    fn check_results(&self, thread: &[Value]) {
+        let mut open: Vec<&Value> = Vec::new();
+        for message in thread.iter().map(|entry| &entry["message"]) {
+            if message["type"] == "user" || message["type"] == "assistant" {
+                assert!(open.is_empty(), "a call has no result: {open:?}");
+                open = items(&message["tool_calls"]).iter().collect();
+            }
+            let classic_result = message.get("tool_call_id").map(|_| message);
+            for result in items(&message["tool_results"]).iter().chain(classic_result) {
+                let tool = result.get("tool_name").unwrap_or(&result["name"]);
+                let place = open.iter().position(|call| call["id"] == result["tool_call_id"] && call["name"] == *tool);
+                let serial = serial_of(open.remove(place.expect("a result has no call")));
+                let text = result["result"].as_str().unwrap();
+                if self.ran.contains(&serial) {
+                    assert!(text == format!("ran {serial}") || text.contains("interrupted"), "{serial} ran: {text}");
+                } else {
+                    assert!(!text.starts_with("ran"), "{serial} did not run: {text}");
+                }
+            }
+        }
     }
 }
 
@@ -187,7 +185,8 @@ impl Worker {
         if prompt.is_empty() && opening["isAnswered"] == true {
             return None;
         }
-        // A turn's prompt is its mode's name, and every turn with such a prompt keeps its terms.
+        // Here a turn's mode is named after its prompt, and a turn that begins with "go" always keeps its terms. So
+        // a resume of that turn must find the mode "go".
         let last_prompt = world.thread.iter().rfind(|entry| entry["message"]["type"] == "user");
         if prompt.is_empty() && last_prompt.is_some_and(|entry| entry["message"]["content"] == "go") {
             assert_eq!(opening["terms"]["mode"], "go", "the turn lost its mode");
@@ -233,7 +232,7 @@ impl Worker {
         }
         let cancel_reason = self.is_cancelled.then_some("cancelled");
         let input = json!({ "event": self.event, "spent": spent(self.steps), "cancelReason": cancel_reason, "isPaused": self.is_paused });
-        let effect = text_of(self.reducer.handle_json(&input.to_string()).unwrap())["effect"].take();
+        let effect = value_of(self.reducer.handle_json(&input.to_string()).unwrap())["effect"].take();
         self.event = match effect["do"].as_str().unwrap() {
             "append" | "showStandIn" if world.thread.last().map(id_of).unwrap_or_default() != effect["ifLast"] => {
                 json!("refused")

@@ -73,8 +73,9 @@ pub fn create_lock_file(path: &Path, marked: bool) -> io::Result<File> {
     OpenOptions::new().read(true).write(true).create_new(true).mode(if marked { MARKED_MODE } else { 0o666 }).open(path)
 }
 
-/// Whoever may write the store's directory must be able to reclaim the lock, whatever our umask. A sticky
-/// one keeps its users from each other's files, so its mode is not passed on.
+/// Whoever may write the store's directory must be able to reclaim the lock, whatever our umask, so the lock takes
+/// that directory's mode. A sticky directory is meant to keep its users from each other's files, so its mode is not
+/// passed on.
 pub fn create_lock_directory(path: &Path) -> io::Result<()> {
     fs::create_dir(path)?;
     let store = path.parent().and_then(|parent| fs::metadata(parent).ok());

@@ -109,7 +109,7 @@ pub fn overwrite(file: &File, bytes: &[u8]) -> io::Result<()> {
     file.seek_write(bytes, 0).map(drop)
 }
 
-/// Never claims so: callers then go by age.
+/// Windows is not asked about processes, so none counts as gone, and callers go by a file's age instead.
 pub fn process_is_gone(_: u32) -> bool {
     false
 }

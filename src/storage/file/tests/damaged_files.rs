@@ -49,7 +49,7 @@ fn written(envelope: &Envelope) -> Vec<u8> {
     bytes
 }
 
-fn without_mark(bytes: &[u8]) -> &[u8] {
+fn without_byte_order_mark(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
@@ -72,7 +72,7 @@ fn an_envelope_is_read_faithfully_or_refused() {
     for kind in [Kind::Value, Kind::Tasks, Kind::Thread] {
         let operations = operations(kind);
         fuzz(&format!("envelope, {kind:?}"), &ENVELOPES, |bytes| {
-            let json = without_mark(bytes).trim_ascii();
+            let json = without_byte_order_mark(bytes).trim_ascii();
             let mut envelope = match Envelope::parse(bytes, kind) {
                 Ok(envelope) => envelope,
                 Err(error) => {
@@ -115,7 +115,7 @@ fn a_log_is_read_whole_or_refused() {
         let lines: Vec<_> = bytes
             .split_inclusive(|&byte| byte == b'\n')
             .filter(|line| line.ends_with(b"\n"))
-            .map(without_mark)
+            .map(without_byte_order_mark)
             .collect();
         let oracle: Option<Vec<Value>> = lines.iter().map(|line| serde_json::from_slice(line).ok()).collect();
         match process.run(r#"{"thread":{"messages":{}}}"#) {

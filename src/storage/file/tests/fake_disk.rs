@@ -77,7 +77,7 @@ impl FakeDisk {
         Self(Arc::new(Mutex::new(State { medium, ..State::default() })))
     }
 
-    /// One whose clock runs.
+    /// An empty disk whose clock advances with each change.
     pub fn empty() -> Self {
         let disk = Self::new(Medium::default());
         disk.state().medium.clock_step = 1_000_000;

@@ -102,7 +102,8 @@ impl History {
     }
 }
 
-/// Distinct words in ascending order. Those of one length make files that only their ids tell apart.
+/// Distinct words in ascending order. Words of one length make files of one size, which the cache must then tell
+/// apart by their ids.
 struct Words {
     rng: Rng,
     count: usize,

@@ -78,7 +78,7 @@ impl<'a> Trial<'a> {
     pub fn play(mut self, rng: &mut Rng) -> Tally {
         let steps = self.injection.map_or(usize::MAX, |injection| injection.step + 1 + STEPS_AFTER_A_FAULT);
         for (index, step) in self.history.steps.iter().enumerate().take(steps) {
-            // The steps before a fault are those of the trial that has none.
+            // The trial with no fault has already cut the power in every step, so this one starts at its fault.
             if index == self.injection.map_or(0, |injection| injection.step) {
                 self.disk.state().cutting = Some(rng.fork());
             }
@@ -89,7 +89,7 @@ impl<'a> Trial<'a> {
 
     fn play_step(&mut self, step: &Step, injection: Option<Injection>) {
         let first_version = self.versions.len();
-        let new = self.expect(step);
+        let new = self.add_versions(step);
         let overtaken = self.unsettled.take();
         let mut post_commit = PostCommit::default();
 
@@ -140,13 +140,17 @@ impl<'a> Trial<'a> {
     }
 
     /// Adds the versions that the step may leave, and returns the one that it means to, if it writes.
-    fn expect(&mut self, step: &Step) -> Option<Content> {
+    fn add_versions(&mut self, step: &Step) -> Option<Content> {
         let new = match &step.action {
             Action::Put(content) => content.clone(),
             Action::Forget => Content::new(),
             Action::Batch(edits) => {
                 let mut new = self.visible.clone();
-                if edits.iter().filter(|edit| edit.apply(&mut new)).count() == 0 {
+                let mut writes = false;
+                for edit in edits {
+                    writes |= edit.apply(&mut new);
+                }
+                if !writes {
                     return None;
                 }
                 // An append to a log that was never acknowledged may leave its leading messages.
@@ -187,7 +191,8 @@ impl<'a> Trial<'a> {
         let (Error::Io { source, syscall, .. }, Some(fault)) = (error, fault) else { panic!("unprovoked: {error}") };
         let old = self.visible.clone();
         self.check_interrupted(first_version);
-        // A change is past taking back only once a name has changed.
+        // A failed write must leave the old content, unless a name had already changed. Only a sync or an unlink
+        // comes after that.
         assert!(self.visible == old || matches!(*syscall, "fsync" | "unlink"), "changed despite {error}");
         let names: Vec<_> = self.disk.state().medium.names.keys().cloned().collect();
         assert!(names.iter().all(|name| !name.contains(".tmp")), "drafts remain: {names:?}");
