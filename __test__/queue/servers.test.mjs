@@ -179,13 +179,15 @@ test.runIf(available('postgres'))('a worker that claims a job again after its la
   const queue = queueAt(database);
   const { open, opened } = gate();
   const ran = [];
-  await queue.addMany(['running', 'ahead'].map((id) => ({ id, payload: id })));
   const handler = async ({ id }) => {
     ran.push(id);
     await opened;
   };
   working(queue, handler, { prefetch: 2, leaseSeconds: 600 });
   onTestFinished(() => open());
+  // Renewals go out on ticks that count from the worker's start. Claims made between two ticks are renewed together.
+  await sleep(200);
+  await queue.addMany(['running', 'ahead'].map((id) => ({ id, payload: id })));
   await reaches(queue, { claimed: 2 });
 
   // This is what another worker does on finding the lease over. The holder has room for one more job, so it claims

@@ -32,8 +32,8 @@ for index, id in ipairs(ids) do
   end
 end
 
--- A server that is out of memory checks only a script's first write. All the others were deferred, so it either
--- refuses this one and stores nothing, or stores every job.
+-- A server that is out of memory checks only a script's first write. The writes above were only deferred, so it
+-- either refuses this one and stores nothing, or stores every job.
 redis.call('hset', queues, ARGV[3], seq)
 flush()
 hand_on(group_set, now)
