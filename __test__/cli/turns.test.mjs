@@ -5,6 +5,8 @@ import { describe, expect, test } from 'vitest';
 import { deferred, withCode } from '../support/agent.mjs';
 import { ALICE, BOB, command, deployment, said, SHARED_KINDS } from '../support/deployments.mjs';
 import { PROJECT } from '../support/processes.mjs';
+import { proxyTo } from '../support/proxy.mjs';
+import { available } from '../support/servers.mjs';
 import { shop } from '../support/turns.mjs';
 
 const at = (scope) => [ALICE.type, '7', scope];
@@ -54,6 +56,26 @@ test('cancel stops a turn that is running in another process', async () => {
     stdout: expect.stringContaining('Nothing'),
   });
 });
+
+test.runIf(available('redis'))(
+  "what a cancel writes just after a named agent's erase is found by the next",
+  async () => {
+    const { harness, store, database, settings } = await deployment('redis');
+    const session = harness.forAgent('billing').for(ALICE).session('a');
+    await shop().runtime.send(session, 'refund');
+    const cancelKey = `${session.key()}:cancel`;
+
+    // The command first names this key once it has found the turn, and before it writes.
+    const proxy = await proxyTo(database);
+    proxy.holdUp(cancelKey, () => harness.for(ALICE).erase());
+    expect(await command(['cancel', proxy.database.url, session.key(), ...settings])).toMatchObject({ code: 0 });
+    expect(await session.thread().count()).toBe(0);
+
+    await harness.for(ALICE).erase();
+    expect(await store.get(cancelKey)).toBeNull();
+    expect(await database.query(['KEYS', `${database.options.prefix}${session.key()}*`])).toBe('');
+  },
+);
 
 test("an unknown approval, a mistyped scope and another participant's keys are refused", async () => {
   const { session, run } = await deployment('files');
