@@ -58,6 +58,7 @@ export * from './thread/message-types.js';
 export type { PendingApproval } from './thread/approvals.js';
 export type { LlmClient, LlmContext, LlmRequest, LlmResponse, LlmToolCall } from './agent/llm.js';
 export * from './agent/run-context.js';
+export type { ModelBinding, ModelChoice } from './agent/subagent-model.js';
 export * from './agent/subagent-runner.js';
 export * from './agent/skills.js';
 export type { EraseOptions, EraseReport } from './admin/erase.js';
