@@ -149,6 +149,7 @@ test('the command shows, cancels and retries jobs', async () => {
     expect.stringMatching(/^b +todo +0 +"\\u001b/m),
     expect.stringContaining('--limit'),
   ]);
+  expect(await run('jobs', 'mail', '--limit', '0')).toMatchObject({ code: 2, stdout: '' });
 
   expect(await run('retry-job', 'mail', 'b')).toMatchObject({ code: 1, stderr: expect.stringContaining('is todo') });
   expect(await run('retry-job', 'post', 'a')).toMatchObject({ code: 1, stderr: expect.stringContaining('[post]') });

@@ -6,7 +6,7 @@ import type { OpenStore } from '../open-store.js';
 import { openStore } from '../open.js';
 import { printJson, printLines, warn } from '../output/print.js';
 import { printTable } from '../output/table.js';
-import type { Flags, Verb } from '../verb.js';
+import { UsageError, type Flags, type Verb } from '../verb.js';
 
 const DEFAULT_LIMIT = 100;
 const LONGEST_PAGE = 1000;
@@ -69,6 +69,7 @@ export const jobs: Verb = {
 
   async run([location, name, id], flags) {
     const [state, limit] = [flags.oneOf('state', TASK_STATES), flags.wholeNumber('limit') ?? DEFAULT_LIMIT];
+    if (limit === 0) throw new UsageError('--limit must be at least 1');
     const store = openStore(location, flags);
     if (name === undefined) {
       await showQueues(store, flags);
