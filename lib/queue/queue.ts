@@ -8,12 +8,12 @@ import type { NativeQueues } from '../internal/native-queues.js';
 import type { NewJob as JobRequest } from '../internal/protocol.js';
 import type { JsonValue } from '../json.js';
 import type { SessionStore } from '../session-store.js';
+import { isTaskState, TASK_STATES } from '../tasks/record.js';
 import type { Job, JobHandler, JobListOptions, JobOptions, JobPage, JobState, NewJob, WorkOptions } from './job.js';
 import { QueueWorker } from './worker.js';
 
 const JOB_OPTIONS = ['id', 'delaySeconds', 'priority', 'attempts', 'backoffSeconds', 'group'];
 const JOB_FIELDS = ['payload', ...JOB_OPTIONS];
-const STATES: readonly unknown[] = ['todo', 'claimed', 'done', 'failed'] satisfies JobState[];
 
 /** A backlog of jobs in the durable store, which any number of processes add to and work on. */
 export class Queue<Payload = JsonValue, Result = JsonValue> {
@@ -73,7 +73,9 @@ export class Queue<Payload = JsonValue, Result = JsonValue> {
   async list(options: JobListOptions = {}): Promise<JobPage<Payload, Result>> {
     check.knownOptions('options', options, ['state', 'limit', 'cursor']);
     const { state = null, limit, cursor = null } = options;
-    if (state !== null && !STATES.includes(state)) throw check.mustBe('state', `one of ${STATES.join(', ')}`, state);
+    if (state !== null && !isTaskState(state)) {
+      throw check.mustBe('state', `one of ${TASK_STATES.join(', ')}`, state);
+    }
     const page = await this.#queues.ask({
       list: {
         queue: this.name,

@@ -82,20 +82,19 @@ export class QueueWorker {
   }
 
   #act({ start, lost, cancelled }: WorkerNews): void {
-    for (const [handles, reason] of [
-      [lost, HarnessError.jobLeaseLost],
-      [cancelled, HarnessError.jobCancelled],
-    ] as const) {
-      for (const handle of handles) {
-        const attempt = this.#running.get(handle);
-        attempt?.controller.abort(reason(attempt.id));
-      }
-    }
+    for (const handle of lost) this.#abort(handle, HarnessError.jobLeaseLost);
+    for (const handle of cancelled) this.#abort(handle, HarnessError.jobCancelled);
+    // One piece of news can have both a job's start and its loss or cancellation.
     const ended = new Set([...lost, ...cancelled]);
     for (const [handle, job] of start) {
       if (this.#isStopping || ended.has(handle)) this.#report(reportText({ notCalled: handle }));
       else void this.#call(handle, job);
     }
+  }
+
+  #abort(handle: number, reasonFor: (id: string) => HarnessError): void {
+    const attempt = this.#running.get(handle);
+    attempt?.controller.abort(reasonFor(attempt.id));
   }
 
   async #call(handle: number, job: Job): Promise<void> {
@@ -114,7 +113,8 @@ export class QueueWorker {
 
   /** The handlers that end in one turn of the event loop are reported together, and so share a write. */
   #report(report: ReportText): void {
-    if (this.#reports.push(report) === 1) process.nextTick(() => this.#sendReports());
+    if (this.#reports.length === 0) process.nextTick(() => this.#sendReports());
+    this.#reports.push(report);
     this.#reportsLength += report.length;
     if (this.#reportsLength > FULL_BATCH) this.#sendReports();
   }
