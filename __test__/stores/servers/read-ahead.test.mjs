@@ -85,6 +85,23 @@ describe.runIf(available('postgres'))('turns on PostgreSQL', () => {
     expect(Buffer.concat(proxy.sent).includes('INSERT INTO')).toBe(false);
   });
 
+  test('commit their lock before a long thread is sent, so that it can expire if the reader vanishes', async () => {
+    const database = await freshDatabase('postgres');
+    const proxy = await proxyTo(database);
+    const longThread = Array(200).fill(said('x'.repeat(60_000)));
+    await sessionOn(openStore(database)).thread().record(longThread);
+    const session = sessionOn(openStore(proxy.database));
+    const paused = deferred();
+    proxy.holdUp(`lock:${session.key()}`, (relay) => paused.resolve(relay.server.pause()));
+
+    const sent = echoing().send(session, 'go');
+    const fromServer = await paused.promise;
+    const countLocks = () => database.query(`SELECT COUNT(*) FROM harness_session_state WHERE key LIKE 'lock:%'`);
+    await expect.poll(countLocks, { timeout: 5000 }).toBe('1');
+    fromServer.resume();
+    expect((await sent).text).toMatch(/,go$/);
+  });
+
   test('go on when a column changes its type under those statements', async () => {
     const database = await freshDatabase('postgres');
     const session = sessionOn(openStore(database, { connections: 1 }));

@@ -104,6 +104,28 @@ describe.each(['postgres', 'mariadb'].filter(available))('predicted commits on %
     expect([proxy.cuts, await typesIn(session)]).toEqual([1, ['user', ...TURN]]);
   });
 
+  test('are found after a lost answer to the end of a run, though another run is waiting to begin', async () => {
+    const database = await freshDatabase(kind);
+    const proxy = await proxyTo(database);
+    const [session] = await seededSessions(openStore(proxy.database), 1);
+    const direct = openStore(database);
+    const other = () => sessionOn(direct, { scope: 'scope-0' });
+    const loseAnswer = (relay) => {
+      relay.swallowsAnswers = proxy.isRefusing = true;
+      for (const one of proxy.relays) if (one !== relay) one.cut();
+    };
+    // An answer of this length is stored first, and the run's end follows by itself.
+    const text = 'x'.repeat(40_000);
+    const client = async () => (proxy.holdUp('completed', loseAnswer), { text, finishReason: 'stop' });
+    const modes = new ModeRegistry({ modes: { chat: {} } });
+    const sent = new AgentRuntime({ client, modes, tools: new ToolRegistry() }).send(session, 'go');
+
+    await expect.poll(async () => (await other().run())?.status, PATIENCE).toBe('completed');
+    await Promise.allSettled([other().lock(() => other().beginRun('next', 'chat', 'provider', 'model'), 10, 0)]);
+    proxy.isRefusing = false;
+    expect(await sent).toMatchObject({ text });
+  });
+
   test('write nothing when they arrive after their deadline', async () => {
     const proxy = await proxyTo(await freshDatabase(kind));
     const [session] = await seededSessions(openStore(proxy.database), 1);

@@ -100,6 +100,10 @@ impl Backend for Redis {
         turn_write::write(&self.keys, write).await
     }
 
+    fn leaves_receipts(&self) -> bool {
+        true
+    }
+
     async fn renew(&self, locks: &[(LockToken, Duration)]) -> Attempt<Vec<bool>> {
         locks::renew(&self.keys, locks).await
     }

@@ -154,6 +154,11 @@ pub trait Backend: Send + Sync {
         Ok(None)
     }
 
+    /// Whether a `write_turn` leaves proof of itself that no later write replaces.
+    fn leaves_receipts(&self) -> bool {
+        false
+    }
+
     /// Starts a new term for each lock, and says which are still ours. It must not wait for other work,
     /// and if an earlier renewal is still unanswered it must not use the same connection.
     async fn renew(&self, locks: &[(LockToken, Duration)]) -> Attempt<Vec<bool>>;

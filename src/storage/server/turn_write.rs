@@ -85,6 +85,8 @@ impl Write {
 /// Answers null if nothing was written.
 pub async fn write(server: &Server, mut write: Write, fences: &Fences, unlock: Option<LockHandle>) -> Result<Answer> {
     let store = server.backend.identity();
+    // After a lost answer the state may be the only sign of the write. The lock keeps the next run from replacing it.
+    let unlock = unlock.filter(|_| write.append.is_some() || server.backend.leaves_receipts());
     write.fences = tokens_of(fences.unreleased().filter(|lock| *lock.store() == **store));
     write.unlock = tokens_of(&unlock).pop();
     let is_fence = |token: &LockToken| write.fences.iter().any(|fence| fence.value == token.value);

@@ -36,6 +36,17 @@ pub struct ColumnTypes {
     pub has_inline_indexes: bool,
 }
 
+/// The statements that surround the insert of a lock and the reads that follow it.
+///
+/// A lock that is not committed cannot expire, and a reader may vanish while a long thread is being sent. So the insert
+/// must commit before the reads. Each read must see all that was committed before the insert, and use its index.
+#[derive(Default)]
+pub struct AroundLockAndRead {
+    pub before: Vec<Statement>,
+    pub between: Vec<Statement>,
+    pub after: Vec<Statement>,
+}
+
 pub trait Dialect: Send + Sync {
     fn edit_lock(&self) -> EditLock;
 
@@ -123,9 +134,8 @@ pub trait Dialect: Send + Sync {
         (Vec::new(), Vec::new())
     }
 
-    /// Statements to go before and after the insert of a lock and the reads that follow it. Each read must see all that
-    /// was committed before the insert, and use its index. `None` if the two cannot share an exchange.
-    fn around_lock_and_read(&self) -> Option<(Vec<Statement>, Vec<Statement>)> {
+    /// `None` if a lock cannot be taken in the same exchange as a read.
+    fn around_lock_and_read(&self) -> Option<AroundLockAndRead> {
         None
     }
 

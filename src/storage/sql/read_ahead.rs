@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::dialect::AroundLockAndRead;
 use super::documents::{self, StateRow};
 use super::rows::Rows;
 use super::schema::SchemaInfo;
@@ -22,12 +23,16 @@ pub async fn lock_and_read(
     (token, term): (&LockToken, Duration),
     reads: &Reads,
 ) -> Attempt<Option<(Instant, Found)>> {
-    let Some((mut before, after)) = schema.dialect.around_lock_and_read() else { return Ok(None) };
+    let Some(AroundLockAndRead { mut before, between, after }) = schema.dialect.around_lock_and_read() else {
+        return Ok(None);
+    };
+    let insert_index = before.len();
     before.push(locks::insert_unless_held(schema, token, term)?);
+    before.extend(between);
     session.prepare_statements();
     let asked_at = Instant::now();
-    let (mut results, found) = read_between(session, schema, reads, (before, after)).await?;
-    let is_ours = results.pop().is_some_and(|inserted| inserted.changed == 1);
+    let (results, found) = read_between(session, schema, reads, (before, after)).await?;
+    let is_ours = results.get(insert_index).is_some_and(|inserted| inserted.changed == 1);
     Ok(is_ours.then_some((asked_at, found)))
 }
 

@@ -1,4 +1,4 @@
-use crate::storage::sql::dialect::{ColumnTypes, Dialect, EditLock};
+use crate::storage::sql::dialect::{AroundLockAndRead, ColumnTypes, Dialect, EditLock};
 use crate::storage::sql::predicted::{self, CommitOf};
 use crate::storage::sql::queue::QueueDialect;
 use crate::storage::sql::rows::Rows;
@@ -89,8 +89,8 @@ impl Dialect for MySqlDialect {
     }
 
     /// Outside a transaction the insert commits by itself, and each read then takes a snapshot of its own.
-    fn around_lock_and_read(&self) -> Option<(Vec<Statement>, Vec<Statement>)> {
-        Some((Vec::new(), Vec::new()))
+    fn around_lock_and_read(&self) -> Option<AroundLockAndRead> {
+        Some(AroundLockAndRead::default())
     }
 
     /// MariaDB would read the whole thread rather than start from a subquery's position. MySQL sorts a

@@ -1,5 +1,5 @@
 use super::listening::CHANNEL;
-use crate::storage::sql::dialect::{ColumnTypes, Dialect, EditLock};
+use crate::storage::sql::dialect::{AroundLockAndRead, ColumnTypes, Dialect, EditLock};
 use crate::storage::sql::network::IDLE_TRANSACTION_SECONDS;
 use crate::storage::sql::predicted::{self, CommitOf};
 use crate::storage::sql::queue::QueueDialect;
@@ -106,7 +106,15 @@ impl Dialect for PostgresDialect {
 
     /// The commit does not wait for the disk. A crash can then take the lock back, but a turn's first write tests the
     /// lock, and makes it durable with itself.
-    fn around_lock_and_read(&self) -> Option<(Vec<Statement>, Vec<Statement>)> {
-        Some((vec![begin_for_turn("synchronous_commit = off")], vec![statement!("COMMIT")]))
+    fn around_lock_and_read(&self) -> Option<AroundLockAndRead> {
+        let begin = begin_for_turn("synchronous_commit = off");
+        let begin_sql = &begin.sql;
+        // As one statement, so that a pooler never sees the connection idle between the two transactions.
+        let commit_and_begin = statement!("COMMIT; {begin_sql}");
+        Some(AroundLockAndRead {
+            before: vec![begin],
+            between: vec![commit_and_begin],
+            after: vec![statement!("COMMIT")],
+        })
     }
 }
