@@ -1,6 +1,6 @@
 // On a database or Redis, a prompt or a result is stored while the model is being asked.
 import { once } from 'node:events';
-import { AgentRuntime, HarnessEvents, ModeRegistry, Session, ToolRegistry } from 'prism-harness-native';
+import { AgentRuntime, HarnessEvents, ModeRegistry, PrismHarness, Session, ToolRegistry } from 'prism-harness-native';
 import { describe, expect, test } from 'vitest';
 import { call, calling, deferred, readAll, saying } from '../support/agent.mjs';
 import { proxyTo } from '../support/proxy.mjs';
@@ -14,17 +14,17 @@ const typesIn = async (session) => typesOf((await session.thread().messages()).m
 const FIRST_TURN = ['user', 'assistant'];
 
 /** Each of `script` answers one request. The first turn shows the store that its thread keeps run ids. */
-async function afterFirstTurn(database, { script = [], handle = () => 'found', mode, ...options } = {}) {
+async function afterFirstTurn(database, { script = [], handle = () => 'found', parameters, mode, ...options } = {}) {
   const store = openStore(database);
   const session = sessionOn(store);
   const [requests, answers] = [[], [saying('hello'), ...script]];
   const client = async ({ messages }, context) => {
     requests.push(typesOf(messages).slice(FIRST_TURN.length));
     const next = answers.shift() ?? saying('done');
-    return typeof next === 'function' ? next(context) : next;
+    return typeof next === 'function' ? next(context, messages) : next;
   };
   const modes = new ModeRegistry({ modes: { chat: { tools: ['lookup'], ...mode } } });
-  const tools = new ToolRegistry().register({ name: 'lookup', handle });
+  const tools = new ToolRegistry().register({ name: 'lookup', parameters, handle });
   const runtime = new AgentRuntime({ client, modes, tools, ...options });
   await runtime.send(session, 'hello');
   requests.length = 0;
@@ -36,6 +36,13 @@ async function noteFromAnotherProcess(database) {
   await startWorker(database, `await session.thread().record([{ type: 'note' }]); await store.close();`).exited;
   return 'found';
 }
+
+function eraseGuest(store) {
+  const harness = new PrismHarness({ drivers: { one: () => store }, stores: { ephemeral: 'one', durable: 'one' } });
+  return harness.for({ type: 'Guest', id: 7 }).erase();
+}
+
+const textIn = (steps) => steps.flatMap(({ type, delta }) => (type === 'text' ? [delta] : [])).join('');
 
 const untilAborted = ({ signal }) => once(signal, 'abort').then(() => saying('too late'));
 
@@ -111,20 +118,92 @@ describe.each(ALL_KINDS)('a turn on %s', (kind) => {
     expect(await added()).toEqual(['user', 'assistant', 'note', 'tool_result', 'assistant']);
   });
 
-  test('does not give up a request whose text a reader has begun to get', async () => {
+  test('stores a result that was refused at first, though the answer that came meanwhile is not JSON', async () => {
     const database = await freshDatabase(kind);
-    const stream = async ({ delta, signal, session }) => {
-      delta('do');
+    const script = [LOOK_UP, { ...saying('done'), additionalContent: { tokens: 1n } }];
+    const turn = await afterFirstTurn(database, { script, handle: () => noteFromAnotherProcess(database) });
+
+    await expect(turn.runtime.send(turn.session, 'go')).rejects.toThrow('BigInt');
+    expect(await turn.added()).toEqual(['user', 'assistant', 'note', 'tool_result']);
+  });
+
+  test('keeps an answer whose arguments were being checked when it learnt of that message', async () => {
+    const database = await freshDatabase(kind);
+    const validate = async (value) => (await turn.session.thread().count(), { value });
+    const jsonSchema = { input: () => ({ type: 'object' }) };
+    let ran = 0;
+    const turn = await afterFirstTurn(database, {
+      script: [LOOK_UP, calling(call('b', 'lookup'))],
+      parameters: { '~standard': { version: 1, vendor: 'test', validate, jsonSchema } },
+      handle: () => ((ran += 1) === 1 ? noteFromAnotherProcess(database) : 'found'),
+    });
+
+    expect(await turn.runtime.send(turn.session, 'go')).toMatchObject({ text: 'done', steps: 3 });
+    expect([ran, turn.requests.length]).toEqual([2, 3]);
+  });
+
+  test('shows a reader nothing of a request that it gives up', async () => {
+    const database = await freshDatabase(kind);
+    const stream = async ({ delta, session }) => {
+      delta('stale');
       await session.thread().count();
-      return saying(signal.aborted ? 'aborted' : 'done');
+      delta('stale');
+      return saying('stalestale');
     };
     const options = { script: [LOOK_UP, stream], handle: () => noteFromAnotherProcess(database) };
-    const { session, runtime, requests } = await afterFirstTurn(database, options);
+    const { session, runtime } = await afterFirstTurn(database, options);
 
     const { steps, response } = await readAll(runtime.streamSteps(session, 'go'));
-    const text = steps.flatMap(({ type, delta }) => (type === 'text' ? [delta] : [])).join('');
-    expect([text, response.text, requests.length]).toEqual(['done', 'done', 2]);
+    const starts = steps.filter(({ type }) => type === 'step_start');
+    expect([textIn(steps), response.text, response.steps, starts.length]).toEqual(['done', 'done', 2, 2]);
     expect((await session.run()).last_seq).toBe(steps.at(-1).seq);
+  });
+
+  test('gives a reader the first text once the result is stored, while the model goes on', async () => {
+    const hasText = deferred();
+    const stream = ({ delta }) => (delta('do'), hasText.promise.then(() => (delta('ne'), saying('done'))));
+    const { session, runtime } = await afterFirstTurn(await freshDatabase(kind), { script: [LOOK_UP, stream] });
+
+    const deltas = [];
+    for await (const step of runtime.streamSteps(session, 'go')) {
+      if (step.type === 'text') hasText.resolve(deltas.push(step.delta));
+    }
+    expect(deltas).toEqual(['do', 'ne']);
+  });
+
+  test('stores nothing that its client does to a request', async () => {
+    const redact = (response) => (_, messages) => {
+      Object.assign(messages.at(-1), { content: 'redacted', result: 'redacted' });
+      return response;
+    };
+    const script = [redact(LOOK_UP), redact(saying('done'))];
+    const { session, runtime } = await afterFirstTurn(await freshDatabase(kind), { script });
+    await runtime.send(session, 'go');
+    expect(JSON.stringify(await session.thread().messages())).not.toContain('redacted');
+  });
+
+  test('sends the model nothing more once a tool has erased the session', async () => {
+    const handle = () => eraseGuest(turn.store).then(() => 'erased');
+    const turn = await afterFirstTurn(await freshDatabase(kind), { script: [LOOK_UP], handle });
+    await expect(turn.runtime.send(turn.session, 'go')).rejects.toMatchObject({ code: 'turn_conflict' });
+    expect([turn.requests.length, await typesIn(turn.session)]).toEqual([1, []]);
+  });
+
+  test('stores everything before it calls a client that blocks the event loop', async () => {
+    const database = await freshDatabase(kind);
+    const source = `const { execFileSync } = await import('node:child_process');
+      const toolCalls = [{ id: 'a', name: 'lookup', arguments: {} }];
+      const client = async ({ messages }) => {
+        await null;
+        execFileSync('sleep', ['0.2']);
+        if (messages.length > 1) process.kill(process.pid, 'SIGKILL');
+        return { text: '', finishReason: 'tool_calls', toolCalls };
+      };
+      const modes = new harness.ModeRegistry({ modes: { chat: { tools: ['lookup'] } } });
+      const tools = new harness.ToolRegistry().register({ name: 'lookup', handle: () => 'found' });
+      await new harness.AgentRuntime({ client, modes, tools }).send(session, 'go');`;
+    await Promise.allSettled([startWorker(database, source).exited]);
+    expect(await typesIn(sessionOn(openStore(database)))).toEqual(['user', 'assistant', 'tool_result']);
   });
 
   test('keeps the lock of a caller who holds the session', async () => {

@@ -21,6 +21,7 @@ import type { SessionStore } from '../session-store.js';
 import { addressIn, areRowsAnothers, hasKeysOfPlainSession, isSameReading } from '../session/address.js';
 import { forgetAddress } from '../session/ownership.js';
 import { withSessionLock } from '../session/session-lock.js';
+import { stopDeferringIn } from '../thread/deferred-writes.js';
 import { queuesInUse } from './jobs.js';
 import { isLive } from './listing.js';
 
@@ -98,6 +99,7 @@ export class ParticipantData {
     const seen = new Set<string>();
     const isNamed = (scope: string): boolean | undefined => named?.some((name) => isWithinScope(scope, name));
 
+    await stopDeferringIn(this.slots.durable);
     // An earlier erase may have died with an address gone from the index and its head not yet rewritten.
     if (!dryRun) for (const index of everyIndexStorageOf(this.slots.durable)) await index.recover(this.participant);
 

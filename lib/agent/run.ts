@@ -78,6 +78,7 @@ class Run {
 
   async perform(): Promise<AgentResponse> {
     const { opened, reporter, stopper } = this.#parts;
+    // `writeEarly` hands over its append before it first waits, so `begin` knows whether the two travel together.
     const written = this.#turn.writeEarly();
     const begun = this.#writer.begin();
     await Promise.allSettled([begun, written]);

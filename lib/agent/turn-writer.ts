@@ -6,11 +6,12 @@ import { clearImmediate, setImmediate } from 'node:timers';
 import { codeOf } from '../describe.js';
 import { enclosingLocks, insideLocks } from '../internal/held-locks.js';
 import type { Appended } from '../internal/protocol.js';
-import type { JsonObject } from '../json.js';
+import { stringify, type JsonObject } from '../json.js';
 import { beginning, type StateEdit } from '../session/run-state.js';
 import type { RunEdits, TurnRecord, TurnWrites } from '../session/turn-writes.js';
 import { registerTurn, type DeferringTurn } from '../thread/deferred-writes.js';
 import { entriesFrom, type ThreadMessage } from '../thread/thread.js';
+import { blocksEventLoop } from './blocking-clients.js';
 import type { RunParts } from './turn.js';
 
 export interface Append {
@@ -22,6 +23,8 @@ export interface Append {
 interface Deferred {
   ifLast: string;
   marked: boolean;
+  /** A copy, since the client is given the entries' messages and may change them. */
+  messages: JsonObject[];
   /** As they are expected to be stored. The conversation has them already. */
   entries: ThreadMessage[];
   timer: NodeJS.Immediate;
@@ -30,8 +33,8 @@ interface Deferred {
 }
 
 export class TurnWriter implements DeferringTurn {
-  /** Called if the deferred append is refused. */
-  onRefused: (() => void) | undefined;
+  /** Called when the deferred append has been stored or refused. */
+  onOutcome: ((isStored: boolean) => void) | undefined;
   readonly #parts: RunParts;
   /** Absent where each write is an ordinary call on the session. */
   readonly #writes: TurnWrites | undefined;
@@ -61,7 +64,7 @@ export class TurnWriter implements DeferringTurn {
   }
 
   get mayDefer(): boolean {
-    return this.#mayDefer && this.#writes?.canForeseeIds === true;
+    return this.#mayDefer && this.#writes?.canForeseeIds === true && !blocksEventLoop(this.#parts.setup.client);
   }
 
   get hasDeferred(): boolean {
@@ -106,12 +109,16 @@ export class TurnWriter implements DeferringTurn {
     const position = (conversation.entries.at(-1)?.position ?? 0) + 1;
     const entries = entriesFrom({ position, recordedAt: '', keepsRunId: true }, rows, runId, marked);
     conversation.add(entries);
-    this.#deferred ??= { ifLast, marked, entries: [], timer: setImmediate(() => this.catchUp()) };
+    this.#deferred ??= { ifLast, marked, messages: [], entries: [], timer: setImmediate(() => this.catchUp()) };
+    this.#deferred.messages.push(...(JSON.parse(stringify(rows)) as JsonObject[]));
     this.#deferred.entries.push(...entries);
     return entries;
   }
 
-  /** Makes the deferred append, and then these last edits if it can. False if the append was refused. */
+  /**
+   * Makes the deferred append, and then these last edits if it can. False if the append was refused, which here
+   * includes any failure but an unavailable store: the caller makes it again in the ordinary way, and gets the error.
+   */
   async flush(ending?: StateEdit[]): Promise<boolean> {
     const run = ending && { edits: ending, endsRun: true };
     const deferred = this.#deferred;
@@ -149,10 +156,10 @@ export class TurnWriter implements DeferringTurn {
     this.#unregister?.();
   }
 
-  async #sendDeferred({ ifLast, marked, entries, timer }: Deferred, ending: RunEdits | undefined): Promise<boolean> {
+  async #sendDeferred(deferred: Deferred, ending: RunEdits | undefined): Promise<boolean> {
+    const { ifLast, marked, messages, entries, timer } = deferred;
     clearImmediate(timer);
     const { runId } = this.#parts.opened;
-    const messages = entries.map(({ message }) => message);
     const record = { ifLast, ifPosition: entries[0]!.position, messages, runId, marked };
     // A run is recorded as begun even if its append is refused, so that edit never shares a write with its end.
     const run = this.#takeBeginning() ?? ending;
@@ -167,12 +174,13 @@ export class TurnWriter implements DeferringTurn {
     });
     if (first === null) {
       this.#isRefused = true;
-      this.onRefused?.();
+      this.onOutcome?.(false);
       return false;
     }
     for (const entry of entries) entry.recordedAt = first.recordedAt;
     this.#deferred = undefined;
     this.#hasEndedRun = run?.endsRun === true;
+    this.onOutcome?.(true);
     return true;
   }
 

@@ -142,9 +142,13 @@ export class Turn {
     const isAbandoned = outcome.status === 'fulfilled' && outcome.value === 'modelAbandoned';
     if (effect.do === 'askModel' && !isAbandoned) this.#checkpoint!.answer = performed;
 
-    // A result must be stored even if the model then fails.
-    if (outcome.status === 'rejected' && !(await this.#writer.flush())) return this.#goBack();
-    return this.#tell(await performed);
+    try {
+      return this.#tell(await performed);
+    } catch (error) {
+      // A result must be stored even if the model then fails, or its answer is unusable.
+      if (await this.#writer.flush()) throw error;
+      return this.#goBack();
+    }
   }
 
   /** The deferred append was refused, so it is made again as if it had never been deferred. */

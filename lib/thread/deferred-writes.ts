@@ -1,5 +1,5 @@
-// A turn may ask its model before its last write has been made; see lib/agent/turn-writer.ts. Whatever else in this
-// process then uses the session's thread or state waits for that write, and so cannot tell.
+// A turn may ask its model before its last write has been made; see lib/agent/turn-writer.ts. Other code in this
+// process must see that write, so it finds the turn here and waits for the write before it uses the session.
 import { engineOf } from '../internal/engine-of.js';
 import type { SessionStore } from '../session-store.js';
 
@@ -29,6 +29,13 @@ export function registerTurn(store: SessionStore, threadKey: string, turn: Defer
 /** Calls must reach a store in the order that they were made, so `work` starts at once unless it has to wait. @internal */
 export function afterDeferredWrite<T>(store: SessionStore, threadKey: string, work: () => Promise<T>): Promise<T> {
   return deferringTurnOn(store, threadKey)?.catchUp()?.then(work) ?? work();
+}
+
+/** For an erase, which must find all that the running turns have written, and which they must then notice. @internal */
+export async function stopDeferringIn(store: SessionStore): Promise<void> {
+  const running = [...(turns.get(engineOf(store).identity)?.values() ?? [])];
+  for (const turn of running) turn.stopDeferring();
+  await Promise.all(running.map((turn) => turn.catchUp()));
 }
 
 /** @internal */

@@ -11,6 +11,8 @@ export class Deltas {
   readonly #lengths = { thinking: 0, text: 0 };
   #held = { thinking: '', text: '' };
   #hasDropped = false;
+  /** While this is set, only `finish` writes anything. */
+  isPaused = false;
 
   constructor(write: (kind: DeltaKind, delta: string) => void) {
     this.#write = write;
@@ -26,6 +28,7 @@ export class Deltas {
   }
 
   flush(): void {
+    if (this.isPaused) return;
     const { thinking, text } = this.#held;
     this.#held = { thinking: '', text: '' };
     if (thinking !== '') this.#write('thinking', thinking);
@@ -36,6 +39,7 @@ export class Deltas {
   finish(whole: Record<DeltaKind, string>): void {
     this.#held.thinking += whole.thinking.slice(this.#lengths.thinking);
     this.#held.text += whole.text.slice(this.#lengths.text);
+    this.isPaused = false;
     this.flush();
   }
 }

@@ -39,8 +39,8 @@ export class StepWriter {
   readonly #listener: ((step: RunStep) => void) | undefined;
   #seq: number;
   #lastStepAt = performance.now();
-  /** The model's step that has not finished, with when each of its calls was made. */
-  #open: { text: string; callTimes: number[] } | undefined;
+  /** The model's step that has not finished, with its text once it is answered, and when each call was made. */
+  #open: { text?: string; callTimes: number[] } | undefined;
   /** Present while the model is being asked. */
   #deltas: Deltas | undefined;
 
@@ -66,11 +66,24 @@ export class StepWriter {
     this.#write({ type: 'decision_recorded', approvalId, verdict: approved ? 'approved' : 'denied', reason, actor });
   }
 
+  /** A request that follows one that was given up continues that one's step. */
   modelAsked(): void {
-    this.finishStep();
-    this.#open = { text: '', callTimes: [] };
-    this.#write({ type: 'step_start' });
+    if (this.#open?.text !== undefined) this.finishStep();
+    if (this.#open === undefined) {
+      this.#open = { callTimes: [] };
+      this.#write({ type: 'step_start' });
+    }
     this.#deltas = new Deltas((type, delta) => this.#write({ type, delta }));
+  }
+
+  /** If the call ends without an answer before they are resumed, the deltas are never written. */
+  pauseDeltas(): void {
+    this.#deltas!.isPaused = true;
+  }
+
+  resumeDeltas(): void {
+    this.#deltas!.isPaused = false;
+    this.#deltas!.flush();
   }
 
   delta(kind: DeltaKind, text: string): void {
@@ -117,7 +130,7 @@ export class StepWriter {
   }
 
   finishStep(): void {
-    if (this.#open !== undefined) this.#write({ type: 'step_finish', text: this.#open.text });
+    if (this.#open !== undefined) this.#write({ type: 'step_finish', text: this.#open.text ?? '' });
     this.#open = undefined;
   }
 
