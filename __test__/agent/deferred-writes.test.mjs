@@ -292,12 +292,26 @@ test.runIf(available('postgres'))('a result is stored though the answer that wen
   expect([await added(), (await session.run()).status]).toEqual([['user', 'assistant', 'tool_result'], 'failed']);
 });
 
-test('a turn on a table without run ids gives up no request', async () => {
+async function databaseWithoutRunIds() {
   const database = await freshDatabase('sqlite');
   const creator = openStore(database);
   await creator.put('shelf', {});
   await creator.close();
   await sql(database, 'ALTER TABLE harness_thread_messages DROP COLUMN run_id');
+  return database;
+}
+
+test('a table without run ids refuses a prompt that has an idempotencyKey, and stores none of it', async () => {
+  const { session, runtime, requests, added } = await afterFirstTurn(await databaseWithoutRunIds());
+  await expect(runtime.send(session, 'go', { idempotencyKey: 'key' })).rejects.toMatchObject({
+    code: 'store_refused',
+    message: expect.stringContaining('run_id column'),
+  });
+  expect([requests, await added()]).toEqual([[], []]);
+});
+
+test('a turn on a table without run ids gives up no request', async () => {
+  const database = await databaseWithoutRunIds();
   const slowly =
     (response) =>
     ({ session }) =>

@@ -89,10 +89,11 @@ export class TurnWriter implements DeferringTurn {
   /** Null if the thread's last entry is not `ifLast`. */
   async append({ ifLast, rows, marked }: Append): Promise<ThreadMessage[] | null> {
     const { session, opened } = this.#parts;
-    const { runId, conversation } = opened;
-    if (!this.#writes) return conversation.add(await session.thread().recordIf(ifLast, rows, runId, { marked }));
+    const { runId, conversation, hasIdempotencyKey } = opened;
+    const options = { marked, needsRunId: hasIdempotencyKey };
+    if (!this.#writes) return conversation.add(await session.thread().recordIf(ifLast, rows, runId, options));
 
-    const { appended, edited } = this.#send({ ifLast, messages: rows, runId, marked }, this.#takeBeginning());
+    const { appended, edited } = this.#send({ ifLast, messages: rows, runId, ...options }, this.#takeBeginning());
     this.#begun ??= edited;
     const first = await appended;
     return conversation.add(first && entriesFrom(first, rows, runId, marked));

@@ -220,11 +220,7 @@ export class Turn {
 
   async #appendNow(append: Append): Promise<TurnEvent> {
     const added = await this.#appendWithinLimit(append);
-    if (added === null) return 'refused';
-    if (this.#parts.opened.hasIdempotencyKey && added[0]!.runId === null) {
-      throw HarnessError.storeRefused('an idempotencyKey needs the run_id column of harness_thread_messages');
-    }
-    return writtenAs(added);
+    return added === null ? 'refused' : writtenAs(added);
   }
 
   /** A tool that has run must get a result, so one that is too large for the store is recorded shortened. */

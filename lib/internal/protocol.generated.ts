@@ -519,6 +519,10 @@ export type ThreadOperation =
          * gets this position, and the thread keeps run ids.
          */
         ifPosition?: number | null;
+        /**
+         * The run id holds an idempotency key, so a thread that would drop it refuses the messages.
+         */
+        needsRunId?: boolean | null;
       };
     }
   | { import: { entries: readonly JsonObject[]; ifLast?: string | null } }

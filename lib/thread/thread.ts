@@ -137,11 +137,12 @@ export class Thread {
     ifLast: string | null,
     messages: readonly JsonObject[],
     runId: string | null,
-    { marked = false } = {},
+    { marked = false, needsRunId = false } = {},
   ): Promise<ThreadMessage[] | null> {
     const record = {
       ifLast,
       marked,
+      needsRunId,
       messages: check.list('messages', messages, (name, message) => check.object(name, withBytesAsBase64(message))),
       runId: check.textOrNull('runId', runId),
     };

@@ -76,6 +76,8 @@ pub enum Operation {
         /// The caller has gone ahead on the ids that it expects. So this is also refused unless the first message
         /// gets this position, and the thread keeps run ids.
         if_position: Option<u64>,
+        /// The run id holds an idempotency key, so a thread that would drop it refuses the messages.
+        needs_run_id: Option<bool>,
     },
     /// Stores entries as they are: after the entry `if_last`, or else in place of the whole thread.
     /// Answers whether it did.
@@ -139,6 +141,10 @@ impl Operation {
                 if *position != transcript.last_position() + 1 || transcript.medium == Medium::RowsWithoutRunIds =>
             {
                 Answer::null()
+            }
+            Self::Record { needs_run_id: Some(true), .. } if transcript.medium == Medium::RowsWithoutRunIds => {
+                let detail = "an idempotencyKey needs the run_id column of harness_thread_messages".into();
+                return Err(Error::ServerRefused { detail });
             }
             Self::Record { messages, run_id, marked, .. } => {
                 record(transcript, messages, run_id.as_ref(), marked.unwrap_or(false), now)
