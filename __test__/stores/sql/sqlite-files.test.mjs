@@ -127,6 +127,20 @@ test('a file that another connection has locked holds up neither reads nor anoth
   await waiting;
 });
 
+// PHP's transactions read before they write, and SQLite fails such a one at once if anyone has the write lock.
+test("waiting for a session's lock does not take the file's write lock", async () => {
+  const database = await freshDatabase('sqlite');
+  const session = sessionOn(openStore(database));
+  await session.usingMode('chat');
+  const other = new OtherSqlite(database.path);
+  other.exec(`INSERT INTO harness_session_state (key, payload, expires_at)
+    VALUES ('lock:${session.key()}', '{"locked":true}', '2999-01-01 00:00:00'); BEGIN IMMEDIATE`);
+
+  await expect(session.lock(() => {}, 10, 0.1)).rejects.toMatchObject({ code: 'session_locked' });
+  other.exec('ROLLBACK');
+  other.close();
+});
+
 test('a claim that has given up waiting does not open the file again after close()', async () => {
   const database = await freshDatabase('sqlite');
   const store = openStore(database);

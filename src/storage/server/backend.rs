@@ -154,6 +154,11 @@ pub trait Backend: Send + Sync {
         Ok(None)
     }
 
+    /// Whether an attempt at the key's lock would fail. Only a store where such an attempt disturbs the holder looks.
+    async fn is_known_to_be_locked(&self, _key: &ServerKey) -> Attempt<bool> {
+        Ok(false)
+    }
+
     /// Whether a `write_turn` leaves proof of itself that no later write replaces.
     fn leaves_receipts(&self) -> bool {
         false

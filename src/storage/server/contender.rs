@@ -87,6 +87,9 @@ async fn hold(
     let server = &renewals.server;
     let is_first_attempt = AtomicBool::new(true);
     let attempt = || async {
+        if server.backend.is_known_to_be_locked(&key).await? {
+            return Ok(None);
+        }
         if let Some(ahead) = read_ahead.as_ref().filter(|_| is_first_attempt.swap(false, Ordering::Relaxed)) {
             match server.backend.try_lock_and_read(&token, term, &ahead.reads).await {
                 Ok(Some((taken_at, found))) => {
@@ -161,6 +164,9 @@ async fn edit_when_free(
     let mut poll = Poll::until(Instant::now() + Duration::from_secs_f64(options.wait_seconds), locked_out);
     loop {
         poll.pause().await?;
+        if renewals.server.retrying(|| renewals.server.backend.is_known_to_be_locked(key)).await? {
+            continue;
+        }
         if let Some(answers) = try_edit().await? {
             return Ok(answers);
         }

@@ -194,6 +194,19 @@ impl Backend for Database {
         Ok(outcome)
     }
 
+    /// On SQLite an attempt takes the file's write lock. If the holder is PHP, whose transactions read before they
+    /// write, SQLite would fail the one that it has open instead of letting it wait.
+    async fn is_known_to_be_locked(&self, key: &ServerKey) -> Attempt<bool> {
+        if let Connections::Pool(_) = self.connections {
+            return Ok(false);
+        }
+        let key = key.text.clone();
+        self.run(Access::Peek, move |session, schema| {
+            Box::pin(async move { locks::is_held(session, schema, &key).await })
+        })
+        .await
+    }
+
     async fn try_lock(&self, token: &LockToken, term: Duration) -> Attempt<Option<Instant>> {
         let token = token.clone();
         self.run(Access::Write, move |session, schema| {

@@ -161,6 +161,11 @@ pub async fn clear_if_expired(
     Ok(true)
 }
 
+pub async fn is_held(session: &mut dyn SqlSession, schema: &SchemaInfo, key: &str) -> Attempt<bool> {
+    let found: Option<LockRow> = session.one(LockRow::select(schema, key)).await?.first();
+    Ok(found.is_some_and(|row| !row.has_expired(schema)))
+}
+
 pub async fn try_take(
     session: &mut dyn SqlSession,
     schema: &SchemaInfo,

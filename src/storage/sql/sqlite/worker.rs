@@ -40,6 +40,9 @@ static WORKERS: LazyLock<Mutex<HashMap<PathBuf, Weak<Worker>>>> = LazyLock::new(
 pub enum Access {
     Read,
     Write,
+    /// A read that decides whether to ask for a write. It queues with the writes, so that those which follow it still
+    /// share a transaction. It is answered at once, and so may see rows that are not yet committed.
+    Peek,
 }
 
 /// Answers a job's caller, given the outcome of the transaction that the job was part of.
@@ -49,6 +52,7 @@ type Work = Box<dyn FnOnce(Attempt<&mut SqliteConnection>) -> Completion + Send>
 
 struct Job {
     work: Work,
+    access: Access,
     /// When it stops waiting for other connections.
     deadline: Instant,
 }
@@ -130,10 +134,10 @@ impl Worker {
             let outcome = connection.and_then(work);
             Box::new(move |committed| _ = answer.send(outcome.and_then(|value| committed.map(|()| value))))
         });
-        let job = Job { work, deadline: Instant::now() + TIMEOUT };
+        let job = Job { work, access, deadline: Instant::now() + TIMEOUT };
         self.enqueue(|queue| match access {
             Access::Read => queue.reads.push_back(job),
-            Access::Write => queue.writes.push_back(job),
+            Access::Write | Access::Peek => queue.writes.push_back(job),
         });
         answered.await.expect("a SQLite job panicked")
     }
@@ -197,20 +201,31 @@ impl Worker {
     /// Says whether there was a read to run.
     fn read_one(&self, file: &mut File) -> bool {
         let Some(job) = self.queue.lock().reads.pop_front() else { return false };
+        self.read(file, job);
+        true
+    }
+
+    fn read(&self, file: &mut File, job: Job) {
         match self.connect(file, job.deadline) {
             Ok(connection) => job.run(connection)(Ok(())),
             Err(failure) => job.fail(failure),
         }
-        true
     }
 
-    fn next_write(&self) -> Option<Job> {
-        self.poll_tasks();
-        self.queue.lock().writes.pop_front()
+    /// Hands `peek` each `Access::Peek` job that is ahead of the next write.
+    fn next_write(&self, mut peek: impl FnMut(Job)) -> Option<Job> {
+        loop {
+            self.poll_tasks();
+            let job = self.queue.lock().writes.pop_front()?;
+            if job.access == Access::Write {
+                return Some(job);
+            }
+            peek(job);
+        }
     }
 
     fn write_group(&self, file: &mut File) {
-        let Some(first) = self.next_write() else { return };
+        let Some(first) = self.next_write(|peek| self.read(file, peek)) else { return };
         if let Err(failure) = self.begin_group(file, first.deadline) {
             return first.fail(failure);
         }
@@ -221,7 +236,7 @@ impl Worker {
         let mut answers = vec![first.run(connection)];
         // After some failures, such as a full disk, SQLite rolls back the whole transaction by itself.
         while connection.is_in_transaction() && !is_alone && began.elapsed() < LONGEST_GROUP {
-            let Some(job) = self.next_write() else { break };
+            let Some(job) = self.next_write(|peek| peek.run(connection)(Ok(()))) else { break };
             answers.push(job.run(connection));
         }
         let outcome = self.commit_group(connection, answers.len());
