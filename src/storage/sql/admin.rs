@@ -167,13 +167,16 @@ async fn purge(
         let key = keys.first().cloned().unwrap_or_default();
         return Err(crate::Error::Locked { key, wait_seconds: 0.0 }.into());
     }
-    let found = match [&address.participant_type, &address.id].map(|text| text.as_ref().and_then(Text::plain)) {
-        [Some(participant_type), Some(id)] => threads_of(session, schema, &participant_type, &id).await?,
-        _ => {
-            threads(session, schema, vec![statement!("participant_type IS NULL AND scope = ?", address.scope.plain())])
-                .await?
-        }
+    let of_participant = match [&address.participant_type, &address.id].map(|text| text.as_ref().and_then(Text::plain))
+    {
+        [Some(participant_type), Some(id)] => threads::conditions_for_participant(schema, &participant_type, &id),
+        _ => vec![statement!("participant_type IS NULL")],
     };
+    // No row has a scope that its column cannot hold, and NULL equals nothing.
+    let scope = threads::column_text(&address.scope).ok();
+    let at_scope = |condition: Statement| condition.then("AND scope = ?", [scope.as_deref().into()]);
+    let found = threads(session, schema, of_participant.into_iter().map(at_scope).collect()).await?;
+    // A collation that folds case would also match another address.
     for thread in found.iter().filter(|thread| thread.address.index_hash() == address.index_hash()) {
         writes.push(statement!("DELETE FROM {messages} WHERE thread_id = ?", thread.id));
         writes.push(statement!("DELETE FROM {threads_table} WHERE id = ?", thread.id));
