@@ -21,7 +21,9 @@ const CLEANERS = {
     const login = [`--user=${decodeURIComponent(username)}`, `--database=${pathname.slice(1)}`];
     run('mysql', [...server, ...login, '--execute', dropTables(prefix)], { MYSQL_PWD: decodeURIComponent(password) });
   },
-  redis(url, prefix) {
+  redis(given, prefix) {
+    // redis-cli takes `redis://:password@` for a user with an empty name.
+    const url = given.replace('://:', '://default:');
     const keys = run('redis-cli', ['-u', url, '--scan', '--pattern', `${prefix}*`])
       .split('\n')
       .filter(Boolean);
