@@ -7,6 +7,9 @@ const TABLES = [
   'harness_session_state',
   'harness_jobs',
   'harness_job_meta',
+  'harness_address_resources',
+  'harness_addresses',
+  'harness_address_heads',
 ];
 
 const run = (program, args, env) =>
