@@ -42,10 +42,13 @@ export async function oneOfEachStatus(session, protocol) {
     .record([said('hello')], 'run-1');
 
   const [asked, answer] = [deferred(), deferred()];
-  const turn = shop({ protocol, client: () => (asked.resolve(), answer.promise) }).runtime.send(
-    session('working'),
-    'hi',
-  );
+  const client = async (_, context) => {
+    // On a server the prompt is stored while the model is asked, and this read waits for it.
+    await context.session.thread().count();
+    asked.resolve();
+    return answer.promise;
+  };
+  const turn = shop({ protocol, client }).runtime.send(session('working'), 'hi');
   await asked.promise;
   return () => (answer.resolve(saying('done')), turn);
 }
