@@ -1,7 +1,7 @@
 import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FileSessionStore } from 'prism-harness-native';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { deferred } from '../support/agent.mjs';
 import { rejectsWith } from '../support/refusals.mjs';
 import { fileOf, scratchDirectory } from '../support/scratch.mjs';
@@ -70,6 +70,34 @@ describe.each(LISTABLE_KINDS)('on %s', (kind) => {
     await turn;
 
     expect((await erasing).scopes).toEqual(['support', 'support::sub::late']);
+    expect(await harness.for(ALICE).scopes()).toEqual([]);
+  });
+
+  test('a turn in flight holds up the erase of its subagents, and of no other session', async () => {
+    const { harness, session } = await deployment(kind, { ephemeralInMemory: true });
+    const others = Array.from({ length: 12 }, (_, index) => `chat:2${index + 10}`);
+    const scopes = ['chat:2', ...others, 'chat:2::sub::x'];
+    for (const scope of scopes)
+      await session(scope)
+        .thread()
+        .record([said('before')]);
+    const [entered, resumed] = [deferred(), deferred()];
+    const turn = session('chat:2').lock(async () => {
+      entered.resolve();
+      await resumed.promise;
+      await fill(session('chat:2::sub::x'), 'after');
+    });
+    await entered.promise;
+    const erasing = harness.for(ALICE).erase();
+    const othersAreGone = async () => {
+      for (const scope of others) expect(await session(scope).thread().count()).toBe(0);
+    };
+    await vi.waitFor(othersAreGone, { timeout: 25_000 });
+    expect(await session('chat:2::sub::x').thread().count()).toBe(1);
+    resumed.resolve();
+    await turn;
+
+    expect((await erasing).scopes).toEqual(scopes);
     expect(await harness.for(ALICE).scopes()).toEqual([]);
   });
 });

@@ -14,6 +14,7 @@ import {
   scopeFor,
   sessionKey,
 } from '../internal/keys.js';
+import type { NativeQueues } from '../internal/native-queues.js';
 import type { Address, Entry, Participant, ParticipantAddress } from '../internal/protocol.js';
 import { LOCK_TTL_SECONDS } from '../internal/store-arguments.js';
 import type { JsonObject } from '../json.js';
@@ -51,6 +52,9 @@ export interface EraseReport {
 /** As long as a `send` waits for the turn before it. */
 const TURN_WAIT_SECONDS = 30;
 
+/** Enough for a database's writes to share their commits, and few enough to leave it to the application. */
+const SESSIONS_AT_ONCE = 8;
+
 /** One of the participant's sessions. */
 interface Found {
   address: ParticipantAddress;
@@ -69,6 +73,13 @@ interface Listing {
 
 type Owner = 'participant' | 'another' | 'unknown';
 
+/** What was erased of one session. */
+interface Outcome {
+  owner: Owner;
+  keys: string[];
+  jobs: number;
+}
+
 /** One participant's data in both slots: with every agent, unless `agent` names one. @internal */
 export class ParticipantData {
   readonly #stores: SessionStore[];
@@ -83,12 +94,14 @@ export class ParticipantData {
   }
 
   async scopes(): Promise<string[]> {
+    const isContent = (entry: Entry): boolean => isLive(entry) && entry.part !== 'address';
+    const { sessions } = await this.#list();
     const scopes = new Set<string>();
-    for (const found of (await this.#list()).sessions) {
-      const hasContents = found.entries.some((entry) => isLive(entry) && entry.part !== 'address');
+    await forEachAtOnce(sessions, async (found) => {
+      const hasContents = found.entries.some(isContent) || (await this.#unlistedEntries(found)).some(isContent);
       if (hasContents && (await this.#ownerOf(found)) !== 'another') scopes.add(found.address.scope);
-    }
-    return [...scopes];
+    });
+    return [...scopes].toSorted();
   }
 
   async erase(options: EraseOptions): Promise<EraseReport> {
@@ -97,7 +110,6 @@ export class ParticipantData {
     const dryRun = check.boolean('dryRun', options.dryRun ?? false);
     const report: EraseReport = { scopes: [], keys: [], jobs: 0, ambiguous: [], unattributed: [] };
     const seen = new Set<string>();
-    const isNamed = (scope: string): boolean | undefined => named?.some((name) => isWithinScope(scope, name));
 
     await stopDeferringIn(this.slots.durable);
     // An earlier erase may have died with an address gone from the index and its head not yet rewritten.
@@ -109,28 +121,22 @@ export class ParticipantData {
       const queues = (await queuesInUse(this.slots.durable))?.queues;
       const groups = await queues?.ask({ groups: { prefix: participantPrefix(this.participant).toWellFormed() } });
       const { sessions, unattributed } = await this.#list(named, groups);
-      for (const found of sessions) {
-        const [key, { scope }] = [sessionKey(found.address), found.address];
-        if (seen.has(key) || isNamed(scope) === false) continue;
-        seen.add(key);
-        const owner = await this.#ownerOf(found);
-        if (owner === 'unknown' && !named) {
-          report.ambiguous.push(scope);
-          continue;
-        }
-        // The jobs go first, since one that ran afterwards would bring the session back. No group has a lone surrogate.
-        const hasJobs = queues !== undefined && owner !== 'another' && key.isWellFormed();
-        const jobs = hasJobs ? await queues.ask({ removeGroup: { group: key, dryRun } }) : 0;
-        report.jobs += jobs;
-        let keys: string[];
-        if (owner === 'another') {
-          keys = await this.#eraseOwnRows(found, dryRun);
-        } else {
-          keys = dryRun ? keysOf(found.entries) : await this.#eraseSession(found);
-          erasedMore = !dryRun;
-        }
+      const unseen = sessions.filter(({ address }) => !seen.has(sessionKey(address)));
+      await forEachAtOnce(unseen, async (found) => found.entries.push(...(await this.#unlistedEntries(found))));
+      const outcomes = new Map<Found, Outcome>();
+      await forEachAtOnce(familiesOf(unseen), async (family) => {
+        for (const found of family) outcomes.set(found, await this.#erase(found, queues, named !== undefined, dryRun));
+      });
+
+      for (const found of unseen) {
+        const { scope } = found.address;
+        const { owner, keys, jobs } = outcomes.get(found)!;
+        seen.add(sessionKey(found.address));
+        if (owner === 'unknown') report.ambiguous.push(scope);
+        if (owner === 'participant') erasedMore = !dryRun;
         if (keys.length + jobs > 0 && !report.scopes.includes(scope)) report.scopes.push(scope);
         report.keys.push(...keys);
+        report.jobs += jobs;
       }
       report.unattributed = [...unattributed].toSorted();
     }
@@ -138,11 +144,24 @@ export class ParticipantData {
     return report;
   }
 
+  /** A session that nothing shows to be another's counts as the participant's if its scope `isNamed`. */
+  async #erase(found: Found, queues: NativeQueues | undefined, isNamed: boolean, dryRun: boolean): Promise<Outcome> {
+    const owner = await this.#ownerOf(found);
+    if (owner === 'unknown' && !isNamed) return { owner, keys: [], jobs: 0 };
+    if (owner === 'another') return { owner, keys: await this.#eraseOwnRows(found, dryRun), jobs: 0 };
+
+    // The jobs go first, since one that ran afterwards would bring the session back. No group has a lone surrogate.
+    const group = sessionKey(found.address);
+    const jobs =
+      queues !== undefined && group.isWellFormed() ? await queues.ask({ removeGroup: { group, dryRun } }) : 0;
+    return { owner: 'participant', keys: dryRun ? keysOf(found.entries) : await this.#eraseSession(found), jobs };
+  }
+
   #addressOf(scope: string, agent: string | undefined): ParticipantAddress {
     return { ...this.participant, scope, ...(agent !== undefined && { agent }) };
   }
 
-  /** `groups` are those of the queues' jobs that start as the participant's keys do. */
+  /** Lists only what is within the `named` scopes. `groups` are the jobs' groups that start as the participant's keys do. */
   async #list(named?: string[], groups: string[] = []): Promise<Listing> {
     const sessions = new Map<string, Found>();
     const unattributed = new Set<string>();
@@ -184,10 +203,9 @@ export class ParticipantData {
       }
     }
 
-    const wanted = [...sessions.values()].filter(
-      ({ address }) => this.agent === undefined || address.agent === this.agent,
-    );
-    for (const found of wanted) found.entries.push(...(await this.#unlistedEntries(found)));
+    const wanted = [...sessions.values()]
+      .filter(({ address }) => this.agent === undefined || address.agent === this.agent)
+      .filter(({ address }) => named?.some((name) => isWithinScope(address.scope, name)) ?? true);
     return { sessions: wanted.toSorted(byScopeThenAgent), unattributed };
   }
 
@@ -296,6 +314,36 @@ async function forgetLivePlan(durable: SessionStore, session: string): Promise<v
     const { [session]: _erased, ...others } = (await durable.get(key)) ?? {};
     await durable.put(key, others);
   });
+}
+
+/**
+ * Puts each of the sorted `sessions` after any whose scope is its own up to a colon. Such sessions must be erased in
+ * that order: a parent's turn writes to its subagents until it ends, and a longer scope's key can be a part's.
+ */
+function familiesOf(sessions: Found[]): Found[][] {
+  const families = new Map<string, Found[]>();
+  for (const found of sessions) {
+    const { scope } = found.address;
+    const starts = [...scope.matchAll(/:/g)].map(({ index }) => scope.slice(0, index));
+    const head = starts.find((start) => families.has(start)) ?? scope;
+    if (!families.has(head)) families.set(head, []);
+    families.get(head)!.push(found);
+  }
+  return [...families.values()];
+}
+
+/** Starts no more after a failure, and throws it once the work in flight has ended. */
+async function forEachAtOnce<T>(items: T[], work: (item: T) => Promise<unknown>): Promise<void> {
+  const failures: unknown[] = [];
+  const queue = items.values();
+  const workThrough = async (): Promise<void> => {
+    for (const item of queue) {
+      if (failures.length > 0) return;
+      await work(item).catch((error: unknown) => failures.push(error));
+    }
+  };
+  await Promise.all(Array.from({ length: SESSIONS_AT_ONCE }, workThrough));
+  if (failures.length > 0) throw failures[0];
 }
 
 function byScopeThenAgent({ address: a }: Found, { address: b }: Found): number {
