@@ -66,7 +66,7 @@ describe.each(LISTABLE_KINDS)('on %s', (kind) => {
       expect(keysOf(listed)).toEqual(keysWhere(() => true));
       expect(listed.map(({ session }) => session.key())).toEqual(listed.map(({ key }) => key));
     }
-    for (const participant of [ALICE, BOT]) {
+    for (const participant of [ALICE, BOB, BOT]) {
       const listed = await sessionsOf(harness, { participant, limit: 2 });
       expect(keysOf(listed)).toEqual(keysWhere((session) => session.participant.id === participant.id));
     }

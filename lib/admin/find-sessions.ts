@@ -12,6 +12,7 @@ import type {
   SessionSelection,
 } from '../internal/protocol.js';
 import { addressesBySession, groupLive, indexEntriesIn, keylessProblems, ownerIn, problemOf } from './listing.js';
+import type { RawStore } from './raw-store.js';
 import { SessionReader, type FoundSession, type Slots } from './session-reader.js';
 
 /** Only `after` and `withShared` are obeyed exactly. The rest spare work, and the caller judges each session. @internal */
@@ -94,14 +95,18 @@ async function* findInListing(slots: Slots, search: Search): AsyncGenerator<Batc
   const { after, participant, withShared } = search;
   if (after !== undefined && !('key' in after)) throw HarnessError.invalidArgument('the cursor is for another store');
 
-  const entries = await durable.entries();
+  const ownIndex = participant && indexReader(slots, search, []);
+  const inIndex = await ownIndex?.();
+  // A listing for one participant lacks a named agent's keys, which are hashes. The index or thread rows lead to those.
+  const hasOnlyOwnKeys = inIndex?.size === 0 && durable.engine.capabilities.threadForm !== 'rows';
+  const list = (store: RawStore): Promise<Entry[]> => store.engine.list(hasOnlyOwnKeys ? participant : undefined);
+  const entries = await list(durable);
   const canListBoth = ephemeral !== durable && ephemeral.engine.capabilities.canList;
-  const all = canListBoth ? entries.concat(await ephemeral.entries()) : entries;
+  const all = canListBoth ? entries.concat(await list(ephemeral)) : entries;
   for (const problem of keylessProblems(all)) search.onProblem?.(problem);
 
-  const indexed = indexReader(slots, search, entries);
+  const indexed = ownIndex ?? indexReader(slots, search, entries);
   const prefix = participant ? participantPrefix(participant) : '';
-  const inIndex = participant ? await indexed() : undefined;
   const inDurable = canListBoth ? new Set(entries) : undefined;
   const isWanted = ([key, own]: [string, Entry[]]): boolean => {
     if (after !== undefined && key <= after.key) return false;
