@@ -4,7 +4,7 @@ import * as ai7 from 'ai-7';
 import { HarnessError, recordApproval } from 'prism-harness-native';
 import { fromAiSdk } from 'prism-harness-native/ai-sdk';
 import * as valibot from 'valibot';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { z } from 'zod';
 import * as mini from 'zod/mini';
 import { z as zod3 } from 'zod/v3';
@@ -316,6 +316,18 @@ describe('options', () => {
       finishReason: 'unknown',
       usage: { inputTokens: 3, outputTokens: 1 },
     });
+  });
+
+  test('converts a Standard Schema once, and sends it with every request', async () => {
+    const { models, requests } = await providerServer(6);
+    const schema = { type: 'object', properties: { order: { type: 'number' } } };
+    const input = vi.fn(() => schema);
+    const tools = [{ name: 'typed', parameters: { '~standard': { jsonSchema: { input } } } }];
+    const client = fromAiSdk(models.chat);
+    await client({ ...REQUEST, tools });
+    await client({ ...REQUEST, tools });
+    expect(requests.map((request) => request.tools[0].function.parameters)).toEqual([schema, schema]);
+    expect(input).toHaveBeenCalledOnce();
   });
 
   test('names what is wrong, and sends nothing', async () => {

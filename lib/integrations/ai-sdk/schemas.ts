@@ -15,6 +15,9 @@ interface StandardProperties {
 /** A name in a variable, so that neither the compiler nor a bundler looks for the package. */
 const AI_PACKAGE: string = 'ai';
 
+/** Every request has every tool, and a Standard Schema takes about 0.1 ms to convert. */
+const converted = new WeakMap<object, JsonObject>();
+
 export async function toolDefinition(tool: HarnessTool, model: AiSdkModel): Promise<object> {
   const { name, description } = tool;
   let schema: JsonObject;
@@ -37,6 +40,12 @@ async function jsonSchemaOf(parameters: unknown): Promise<JsonObject> {
     if (Object.keys(parameters ?? {}).length === 0) return {};
     throw new Error("they are neither a JSON Schema with type: 'object' nor a Standard Schema");
   }
+  const schema = converted.get(parameters as object) ?? (await convert(parameters, standard));
+  converted.set(parameters as object, schema);
+  return schema;
+}
+
+async function convert(parameters: unknown, standard: StandardProperties): Promise<JsonObject> {
   if (standard.jsonSchema !== undefined) return standard.jsonSchema.input({ target: 'draft-07' });
   if (standard.vendor !== 'zod') {
     throw new Error(
