@@ -10,6 +10,7 @@ import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
 import { compare } from './support/compare.mjs';
+import { featureWorkloads } from './workloads/features.mjs';
 import { operationWorkloads } from './workloads/operations.mjs';
 import { phpWorkloads } from './workloads/php.mjs';
 import { reportProcessCosts } from './workloads/process-costs.mjs';
@@ -57,6 +58,7 @@ const queueSettings = { ...settings, rounds: Number(values.rounds ?? 3) };
 const SUITES = {
   stores: () => compare(storeWorkloads, settings),
   runtime: () => compare(runtimeWorkloads(urls), settings),
+  features: () => compare(featureWorkloads(urls), settings),
   turns: async () => compare(await turnWorkloads(urls), settings),
   servers: () => compare(serverWorkloads(urls), settings),
   rivals: async () => compare(await rivalWorkloads(urls), settings),
