@@ -37,10 +37,8 @@ async function noteFromAnotherProcess(database) {
   return 'found';
 }
 
-function eraseGuest(store) {
-  const harness = new PrismHarness({ drivers: { one: () => store }, stores: { ephemeral: 'one', durable: 'one' } });
-  return harness.for({ type: 'Guest', id: 7 }).erase();
-}
+const harnessOn = (store) => new PrismHarness({ drivers: { default: () => store } });
+const eraseGuest = (store) => harnessOn(store).for({ type: 'Guest', id: 7 }).erase();
 
 const textIn = (steps) => steps.flatMap(({ type, delta }) => (type === 'text' ? [delta] : [])).join('');
 
@@ -61,6 +59,14 @@ describe.each(ALL_KINDS)('a turn on %s', (kind) => {
       ['user', 'running', 'running'],
       ['tool_result', 'running', 'running'],
     ]);
+  });
+
+  test('is listed as working from the moment that its model is first asked', async () => {
+    let listed;
+    const list = async () => ((listed = await harnessOn(turn.store).sessions()), saying('done'));
+    const turn = await afterFirstTurn(await freshDatabase(kind), { script: [list] });
+    await turn.runtime.send(sessionOn(turn.store, { id: 8 }), 'go');
+    expect(listed.sessions.map(({ status }) => status).toSorted()).toEqual(['idle', 'working']);
   });
 
   test('stores a message that its client records after the prompt', async () => {

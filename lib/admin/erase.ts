@@ -22,7 +22,7 @@ import type { SessionStore } from '../session-store.js';
 import { addressIn, areRowsAnothers, hasKeysOfPlainSession, isSameReading } from '../session/address.js';
 import { forgetAddress } from '../session/ownership.js';
 import { withSessionLock } from '../session/session-lock.js';
-import { stopDeferringIn } from '../thread/deferred-writes.js';
+import { catchUpIn, stopDeferringIn } from '../thread/deferred-writes.js';
 import { queuesInUse } from './jobs.js';
 import { isLive } from './listing.js';
 
@@ -95,6 +95,7 @@ export class ParticipantData {
 
   async scopes(): Promise<string[]> {
     const isContent = (entry: Entry): boolean => isLive(entry) && entry.part !== 'address';
+    await catchUpIn(this.slots.durable);
     const { sessions } = await this.#list();
     const scopes = new Set<string>();
     await forEachAtOnce(sessions, async (found) => {

@@ -5,6 +5,7 @@ import type { Address, Participant, SessionSelection } from '../internal/protoco
 import type { SessionStore } from '../session-store.js';
 import { addressIn } from '../session/address.js';
 import { failureOf, statusOf, type SessionStatus, type Latest } from '../session/status.js';
+import { catchUpIn } from '../thread/deferred-writes.js';
 import { findSessions, type Batch, type Search } from './find-sessions.js';
 import { problemOf } from './listing.js';
 import { RawStore } from './raw-store.js';
@@ -53,6 +54,7 @@ export async function* summariseSessions(slots: Slots, query: Query): AsyncGener
     (participant === undefined || isOf(participant, summary.address)) &&
     (idleSeconds === undefined || (summary.idleSeconds !== null && summary.idleSeconds >= idleSeconds));
 
+  await catchUpIn(slots.durable.store);
   for await (const batch of findSessions(slots, { ...query, selection: query.selection ?? selectionFor(statuses) })) {
     const summaries = await Promise.all(batch.readers.map((reader) => summarise(reader, batch, types)));
     yield summaries.filter(matches);

@@ -31,11 +31,19 @@ export function afterDeferredWrite<T>(store: SessionStore, threadKey: string, wo
   return deferringTurnOn(store, threadKey)?.catchUp()?.then(work) ?? work();
 }
 
-/** For an erase, which must find all that the running turns have written, and which they must then notice. @internal */
-export async function stopDeferringIn(store: SessionStore): Promise<void> {
-  const running = [...(turns.get(engineOf(store).identity)?.values() ?? [])];
-  for (const turn of running) turn.stopDeferring();
-  await Promise.all(running.map((turn) => turn.catchUp()));
+/** For a listing, which must find all that the running turns have written. @internal */
+export async function catchUpIn(store: SessionStore): Promise<void> {
+  await Promise.all(turnsIn(store).map((turn) => turn.catchUp()));
+}
+
+/** For an erase, which the running turns must also notice before they ask their models again. @internal */
+export function stopDeferringIn(store: SessionStore): Promise<void> {
+  for (const turn of turnsIn(store)) turn.stopDeferring();
+  return catchUpIn(store);
+}
+
+function turnsIn(store: SessionStore): DeferringTurn[] {
+  return [...(turns.get(engineOf(store).identity)?.values() ?? [])];
 }
 
 /** @internal */
