@@ -39,6 +39,8 @@ describe.each(SHARED_KINDS)('on %s', (kind) => {
       const [asked, answer] = [deferred(), deferred()];
       const turn = send(session('busy'), () => (asked.resolve(), answer.promise));
       await asked.promise;
+      // On a server the prompt is stored while the model is asked, and this read waits for it.
+      await session('busy').thread().count();
 
       const { code, value } = await json('sessions');
       answer.resolve(saying('bye'));
