@@ -23,6 +23,7 @@ import { addressIn, areRowsAnothers, hasKeysOfPlainSession, isSameReading } from
 import { forgetAddress } from '../session/ownership.js';
 import { withSessionLock } from '../session/session-lock.js';
 import { catchUpIn, stopDeferringIn } from '../thread/deferred-writes.js';
+import { forEachAtOnce } from './at-once.js';
 import { queuesInUse } from './jobs.js';
 import { isLive } from './listing.js';
 
@@ -51,9 +52,6 @@ export interface EraseReport {
 
 /** As long as a `send` waits for the turn before it. */
 const TURN_WAIT_SECONDS = 30;
-
-/** Enough for a database's writes to share their commits, and few enough to leave it to the application. */
-const SESSIONS_AT_ONCE = 8;
 
 /** One of the participant's sessions. */
 interface Found {
@@ -331,20 +329,6 @@ function familiesOf(sessions: Found[]): Found[][] {
     families.get(head)!.push(found);
   }
   return [...families.values()];
-}
-
-/** Starts no more after a failure, and throws it once the work in flight has ended. */
-async function forEachAtOnce<T>(items: T[], work: (item: T) => Promise<unknown>): Promise<void> {
-  const failures: unknown[] = [];
-  const queue = items.values();
-  const workThrough = async (): Promise<void> => {
-    for (const item of queue) {
-      if (failures.length > 0) return;
-      await work(item).catch((error: unknown) => failures.push(error));
-    }
-  };
-  await Promise.all(Array.from({ length: SESSIONS_AT_ONCE }, workThrough));
-  if (failures.length > 0) throw failures[0];
 }
 
 function byScopeThenAgent({ address: a }: Found, { address: b }: Found): number {

@@ -16,6 +16,7 @@ import { addressIn } from '../session/address.js';
 import { forgetAddress } from '../session/ownership.js';
 import { withSessionLock } from '../session/session-lock.js';
 import { messageIn } from '../thread/thread.js';
+import { forEachAtOnce } from './at-once.js';
 import { purgeIndexed } from './erase.js';
 import { addressesBySession, problemOf } from './listing.js';
 import type { RawStore } from './raw-store.js';
@@ -45,9 +46,6 @@ interface Judged extends Pick<Summary, 'key' | 'address'> {
   lastPosition?: number;
 }
 
-/** Enough for a database's writes to share their commits, and few enough to leave it to the application. */
-const REMOVALS_AT_ONCE = 8;
-
 /** @internal */
 export async function pruneSessions(slots: Slots, options: PruneOptions): Promise<PruneReport> {
   check.knownOptions('options', options, ['idleSeconds', 'dryRun']);
@@ -71,9 +69,7 @@ class Prune {
     if (dryRun) {
       this.#report.sessions = chosen.flat().map(({ key }) => key);
     } else {
-      for (let start = 0; start < chosen.length; start += REMOVALS_AT_ONCE) {
-        await Promise.all(chosen.slice(start, start + REMOVALS_AT_ONCE).map((group) => this.#removeIfUnchanged(group)));
-      }
+      await forEachAtOnce(chosen, (group) => this.#removeIfUnchanged(group));
     }
     for (const { engine } of new Set([durable, ephemeral])) {
       const expired = (await engine.leftovers(!dryRun)).filter(({ kind }) => kind === 'expiredValue');
