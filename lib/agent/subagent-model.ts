@@ -23,7 +23,7 @@ export interface ModelBinding {
 
 const NO_CHOICE: ModelChoice = { provider: null, model: null };
 
-/** `setup` is that of the agent that the child runs as. The provider and the model are chosen separately. */
+/** `setup` is that of the agent that the child runs as. The provider and the model are chosen separately. @internal */
 export async function modelForChild(
   subagent: Subagent,
   parent: Session,
