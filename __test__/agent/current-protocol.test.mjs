@@ -33,6 +33,30 @@ describe.each(STORES)('on $name', ({ open }) => {
     expect(JSON.stringify(requests[1].messages)).not.toContain('harness_');
   });
 
+  it.each([
+    ['lookup', 'refund'],
+    ['refund', 'lookup'],
+  ])('asks only about the gated call when %s and %s share an id', async (...names) => {
+    const { send, session, handlers, ran, requests } = await current({
+      script: [calling(...names.map((name) => call('a', name)))],
+    });
+    let waitingMeanwhile;
+    handlers.lookup = async () => {
+      waitingMeanwhile = await session.pendingApprovals();
+      return 'found';
+    };
+    const { pendingApprovals } = await send('go');
+    expect(waitingMeanwhile).toEqual([]);
+    expect(pendingApprovals).toMatchObject([{ tool: 'refund' }]);
+    expect(await session.pendingApprovals()).toEqual(pendingApprovals);
+
+    await recordApproval(session, pendingApprovals[0].id, true);
+    await send('');
+    expect(ran).toEqual([['lookup', { order: 1 }]]);
+    const results = Object.fromEntries(told(requests[1]).map((one) => [one.tool_name, one.result]));
+    expect(results).toEqual({ lookup: 'found', refund: expect.stringContaining('shares its id') });
+  });
+
   it('refuses the unanswered calls of a turn that is resumed', async () => {
     const { send, session, ran, requests } = await current({ script: [TWO_REFUNDS] });
     const [first] = (await send('go')).pendingApprovals;

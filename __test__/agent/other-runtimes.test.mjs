@@ -162,6 +162,19 @@ describe.each(STORES)('on the $name', ({ open }) => {
     });
 
     it.each([
+      ['lookup', 'refund'],
+      ['refund', 'lookup'],
+    ])('records %s and %s as interrupted if they share an id and only one was gated', async (...names) => {
+      const step = { ...LATER_STEP, tool_calls: names.map((name) => call('a', name)) };
+      const { send, session, ran, requests } = await holding([PROMPT, step]);
+      expect(await session.pendingApprovals()).toEqual([]);
+      await expect(recordApproval(session, 'apr_5c', false)).rejects.toEqual(withCode('approval_not_pending'));
+      expect([(await send('')).text, ran]).toEqual(['done', []]);
+      const interrupted = { result: expect.stringContaining('interrupted') };
+      expect(requests[0].messages.slice(2)).toMatchObject([interrupted, interrupted]);
+    });
+
+    it.each([
       ['there', [LATER_ANSWER, LATER_RESULT]],
       ['by the application', [{ type: 'tool_result', tool_call_id: 'a', name: 'refund', result: 'dropped' }]],
     ])('continues once the call has been given a result %s', async (_, rows) => {

@@ -118,6 +118,15 @@ impl Step {
         self.parked_in == Some(Format::Current) && self.calls.iter().any(|one| one.shares_id)
     }
 
+    /// A request of the current format is paired with the first call that has its id. While another call with that id
+    /// has neither a request nor a result, it may be the gated one, and this call may have run as an ungated call.
+    pub fn may_have_another_calls_request(&self, progress: &Progress) -> bool {
+        let could_be_meant = |other: &Progress| {
+            other.call.id == progress.call.id && other.approval_id.is_none() && other.outcome.is_none()
+        };
+        self.parked_in == Some(Format::Current) && progress.shares_id && self.calls.iter().any(could_be_meant)
+    }
+
     /// The calls that can still be given a result.
     pub fn open_calls(&self) -> impl Iterator<Item = &Progress> {
         self.calls.iter().filter(|progress| !self.is_closed && progress.outcome.is_none())

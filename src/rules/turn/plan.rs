@@ -49,7 +49,7 @@ pub fn inherited(step: &Step, progress: &Progress, claims: &Claims) -> Verdict {
         _ if progress.is_started => refuse(Refusal::Interrupted),
         // A classic request is written only between calls, so none of the step's other calls was running.
         _ if !is_gated && step.parked_in == Some(Format::Classic) => refuse(Refusal::Abandoned),
-        _ if !is_gated => refuse(Refusal::Interrupted),
+        _ if !is_gated || step.may_have_another_calls_request(progress) => refuse(Refusal::Interrupted),
         Some(_) if was_approved && is_among(&claims.started) => refuse(Refusal::Interrupted),
         _ if progress.shares_id && !step.is_ambiguous() => refuse(Refusal::SharedId),
         Some(denial) if !denial.approved => deny(denial),

@@ -205,7 +205,8 @@ impl Work {
 
     /// `None` for a call that is running, or whose result is stored.
     fn verdict(&self, slot: &Slot, step: &Step, progress: Option<&Progress>, claims: &Claims) -> Option<Verdict> {
-        let is_shown_to_people = self.is_requested && progress.is_some_and(|progress| progress.approval_id.is_some());
+        let has_its_request = |one: &Progress| one.approval_id.is_some() && !step.may_have_another_calls_request(one);
+        let is_shown_to_people = self.is_requested && progress.is_some_and(has_its_request);
         Some(match (&slot.stage, progress) {
             (Stage::Stored | Stage::Running, _) => return None,
             (Stage::Ended(ending), _) => Verdict::Settle(ending.clone()),
