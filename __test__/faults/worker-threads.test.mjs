@@ -3,7 +3,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { FileSessionStore, Thread } from 'prism-harness-native';
 import { describe, expect, test } from 'vitest';
-import { PROJECT, start } from '../support/processes.mjs';
+import { PROJECT, start, startNode } from '../support/processes.mjs';
 import { scratchDirectory } from '../support/scratch.mjs';
 import { hold, HOUR, isQueued, LOCK_FORMS, tryLock, until } from '../support/contenders.mjs';
 
@@ -103,4 +103,24 @@ describe.for(
     expect(await tryLock(store, 'key', 20)).toBe('entered');
     await host.expectCleanExit();
   });
+});
+
+// Node loses a termination that arrives inside a native call. The thread then runs on, and each native call gives
+// undefined. That moment cannot be chosen from outside, so the methods are replaced.
+test.for([
+  ['between two answers', ['ready', 'nextCallId', 'takeCompletion']],
+  ['while an answer is taken', ['takeCompletion']],
+])('a thread whose termination is lost %s ends, and settles no call', { timeout: 10_000 }, async ([, methods]) => {
+  const program = startNode(
+    `import { createRequire } from 'node:module';
+     const store = new harness.FileSessionStore(input.directory);
+     await store.get('key');
+     const loaded = Object.values(createRequire(import.meta.url).cache);
+     const { Store } = loaded.find(({ filename }) => filename.endsWith('.node')).exports;
+     for (const method of input.methods) Store.prototype[method] = () => undefined;
+     const say = () => console.log('settled');
+     store.put('key', {}).then(say, say);`,
+    { directory: scratchDirectory(), methods },
+  );
+  expect(await program.exited).toMatchObject({ code: 0, lines: [], stderr: '' });
 });

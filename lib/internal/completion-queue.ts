@@ -27,7 +27,12 @@ export class CompletionQueue {
     });
   }
 
-  /** A pending `ready()` keeps the process alive, so this runs only while some caller waits. */
+  /**
+   * A pending `ready()` keeps the process alive, so this runs only while some caller waits.
+   *
+   * Node can lose a worker thread's termination inside a native call. The thread then runs on, and each native call
+   * gives undefined. So polling stops for good at an undefined, and leaves its callers waiting, which lets the thread end.
+   */
   async #poll(): Promise<void> {
     this.#isPolling = true;
     while (this.#callers.size > 0) {
@@ -36,24 +41,26 @@ export class CompletionQueue {
       while (pages < PAGES_PER_TURN) {
         const callId = this.#store.nextCallId();
         if (callId === null) break;
-        this.#deliver(callId);
+        if (callId === undefined || !this.#deliver(callId)) return;
         if (callId < 0) pages += 1;
       }
     }
     this.#isPolling = false;
   }
 
-  /** A negated call id marks a page, and that call's outcome is still to come. */
-  #deliver(callId: CallId): void {
+  /** A negated call id marks a page, and that call's outcome is still to come. Gives false if the thread is ending. */
+  #deliver(callId: CallId): boolean {
     const isPage = callId < 0;
     const caller = this.#callers.get(Math.abs(callId));
     if (!isPage) this.#callers.delete(callId);
     try {
-      const completion = this.#store.takeCompletion() as Outcome;
+      const completion = this.#store.takeCompletion() as Outcome | undefined;
+      if (completion === undefined) return false;
       if (isPage) caller?.onPage?.(completion as string);
       else caller?.resolve(completion);
     } catch (error) {
       caller?.reject(error);
     }
+    return true;
   }
 }
